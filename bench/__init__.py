@@ -1,0 +1,1 @@
+"""Times jail beside its peers. docs/performance.md has the method."""
