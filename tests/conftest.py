@@ -1,0 +1,110 @@
+"""Fixtures for testing the `jail` binary from outside.
+
+JAIL                the binary; build/jail by default
+JAIL_PROBE          support/probe.c, already compiled
+JAIL_TEST_CGROUP=1  this is the guest, where cgroup v2 must enforce the limits
+CI=true             a skipped test fails
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import IN_GUEST, REPOSITORY, processes  # noqa: E402
+from support.harness import STRANGER, Caller, Jail, Programs  # noqa: E402
+
+CURRENT_CALLER = "root" if os.getuid() == 0 else "user"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "guest: runs only with JAIL_TEST_CGROUP=1")
+
+
+def pytest_collection_modifyitems(config, items):
+    unwanted = [item for item in items if not _belongs_here(item)]
+    if unwanted:
+        config.hook.pytest_deselected(items=unwanted)
+        items[:] = [item for item in items if _belongs_here(item)]
+
+
+def _belongs_here(item):
+    if not IN_GUEST:
+        return item.get_closest_marker("guest") is None
+    # The guest gives a cgroup only to the user who runs pytest.
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return params.get("caller", CURRENT_CALLER) == CURRENT_CALLER
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    _forbid_skip_in_ci((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    _forbid_skip_in_ci((yield).get_result())
+
+
+def _forbid_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skips. {report.longrepr[2]}"
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """A folder that every caller can enter, which pytest's own tmp_path is not."""
+    with tempfile.TemporaryDirectory(prefix="jail-tests-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name).resolve()
+
+
+@pytest.fixture(scope="session")
+def programs(scratch):
+    """The binary and the probe."""
+    binary = Path(os.environ.get("JAIL", REPOSITORY / "build/jail"))
+    if not binary.is_file():
+        pytest.exit(f"{binary} is missing: build it, or set JAIL", returncode=1)
+    copies = Programs(jail=scratch / "jail", probe=scratch / "probe")
+    shutil.copyfile(binary, copies.jail)
+    if compiled := os.environ.get("JAIL_PROBE"):
+        shutil.copyfile(compiled, copies.probe)
+    else:
+        source = REPOSITORY / "tests/support/probe.c"
+        subprocess.run(["cc", "-O1", "-pthread", "-o", copies.probe, source], check=True)
+    copies.jail.chmod(0o755)
+    copies.probe.chmod(0o755)
+    return copies
+
+
+@pytest.fixture(params=["root", "user"])
+def caller(request):
+    """Each kind of caller in turn."""
+    if request.param == CURRENT_CALLER:
+        return Caller(request.param, os.getuid(), os.getgid())
+    if request.param == "root":
+        pytest.skip("pytest is not running as root")
+    return Caller("user", STRANGER, STRANGER)
+
+
+@pytest.fixture
+def jail(programs, caller, scratch):
+    """Runs jails as the caller, in fresh folders."""
+    processes.adopt_orphans()
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        os.chmod(folder, 0o755)
+        runner = Jail(programs, caller, Path(folder))
+        yield runner
+        runner.close()
+
+
+@pytest.fixture
+def outside_file(jail):
+    """A file of the caller's that the jail is not given. It holds "private"."""
+    return jail.write(jail.elsewhere / "notes.txt", "private")

@@ -1,0 +1,31 @@
+"""What the black-box tests share: marks, the facts of this run, and small helpers."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+PYTHON = "/usr/bin/python3"
+MIB = 1 << 20
+GIB = 1 << 30
+
+#: True in the emulated guest, where cgroup v2 must enforce the limits.
+IN_GUEST = os.environ.get("JAIL_TEST_CGROUP") == "1"
+
+#: Seconds for anything that should happen promptly. The tests' loads and sleeps last 60.
+PATIENCE = 30 if IN_GUEST else 15
+
+#: `@promise("P3")`: the test keeps that promise of SECURITY.md.
+promise = pytest.mark.promise
+
+
+def only_as(caller):
+    """Run a test for one caller, "root" or "user", instead of for both."""
+    return pytest.mark.parametrize("caller", [caller], indirect=True)
+
+
+def proc_status(text):
+    """Parse the text of /proc/PID/status."""
+    fields = (line.partition(":") for line in text.splitlines())
+    return {name: value.strip() for name, _, value in fields}

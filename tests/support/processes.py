@@ -1,0 +1,54 @@
+"""Find the processes that a test started, including those that lost their parent."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import time
+from pathlib import Path
+
+from support import PATIENCE
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans():
+    """Become a subreaper, so that whatever a jail leaves behind stays a descendant of pytest."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def descendants(ancestor=None):
+    """Return {pid: name} for the live descendants of a process, by default this one."""
+    children = {}
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            head, _, tail = Path(f"/proc/{pid}/stat").read_text().rpartition(")")
+            state, parent = tail.split()[:2]
+            children.setdefault(int(parent), []).append((int(pid), head.partition("(")[2], state))
+    found, parents = {}, [ancestor or os.getpid()]
+    while parents:
+        for pid, name, state in children.pop(parents.pop(), []):
+            parents.append(pid)
+            if state not in "ZX":
+                found[pid] = name
+    return found
+
+
+def kill_and_reap(pids):
+    """End these descendants."""
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    for pid in pids:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(pid, 0)
+
+
+def eventually(condition):
+    """Poll until `condition()` is true or patience runs out, and return its last value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return value
