@@ -89,7 +89,6 @@ static const struct call {
 	{ "setuid", SYS_setuid, { NUMBER } },
 	{ "unshare", SYS_unshare, { NUMBER } },
 	{ "socket", SYS_socket, { NUMBER, NUMBER, NUMBER } },
-	{ "shmget", SYS_shmget, { NUMBER } },
 	{ "uname", SYS_uname, { ZEROS } },
 	{ "add_key", SYS_add_key, { TEXT, TEXT, ZEROS, 1, KEY_SPEC_PROCESS_KEYRING } },
 	{ "keyctl", SYS_keyctl, { KEYCTL_GET_KEYRING_ID, KEY_SPEC_PROCESS_KEYRING, 1 } },
@@ -107,7 +106,6 @@ static const struct call {
 	{ "seccomp", SYS_seccomp, { -1 } },
 	{ "setns", SYS_setns, { -1 } },
 	{ "umount2", SYS_umount2, { 0, -1 } },
-	{ "userfaultfd", SYS_userfaultfd, { -1 } },
 };
 
 static _Noreturn void usage(const char *problem)
@@ -232,10 +230,9 @@ static long fill_memfd(long mib)
 static long fill_sysv(long mib)
 {
 	for (long i = 0; i < mib; i++) {
-		int id = shmget(IPC_PRIVATE, MIB, 0600);
-		void *segment = id < 0 ? (void *)-1 : shmat(id, NULL, 0);
+		void *segment = shmat(shmget(IPC_PRIVATE, MIB, 0600), NULL, 0);
 
-		if (segment == (void *)-1)
+		if ((long)segment == -1)
 			return -1;
 		shmdt(memset(segment, 1, MIB));
 	}
