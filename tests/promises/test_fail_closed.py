@@ -1,0 +1,74 @@
+"""The command runs with every required protection, or not at all."""
+
+import errno
+
+import pytest
+
+from support import promise
+
+pytestmark = promise("P9")
+
+
+def host_without(jail, call, error):
+    """Options that start `jail` where one system call always fails."""
+    return {"through": [jail.programs.probe, "without", call, error]}
+
+
+@pytest.mark.parametrize("call", ["pivot_root", "capset", "seccomp", "landlock_restrict_self"])
+def test_a_protection_that_fails_stops_the_command(jail, call):
+    if call.startswith("landlock") and jail.outside.probe("landlock_create_ruleset") != "ok":
+        pytest.skip("this kernel has no Landlock")
+    done = jail.run("echo", "ran", **host_without(jail, call, errno.EPERM))
+    assert done.refusal
+    assert done.ending == (125, "error")
+    assert jail.run("echo", "ran", **host_without(jail, "keyctl", errno.ENOSYS)).output == "ran"
+
+
+def test_without_namespaces_nothing_runs(jail):
+    # A jail is itself a host that offers no namespaces.
+    binary = jail.programs.jail
+    assert "namespace" in jail.run(binary, "run", "echo", "ran", allow_read=binary).refusal
+    assert jail.outside.run(binary, "run", "echo", "ran").output == "ran"
+
+
+@pytest.mark.parametrize("call", ["clone3", "landlock_create_ruleset"])
+def test_a_host_that_lacks_an_optional_call_still_confines(jail, outside_file, call):
+    host = host_without(jail, call, errno.ENOSYS)
+    assert jail.probe("open", outside_file, **host) == "ENOENT"
+    assert jail.probe("open", outside_file, allow_read=outside_file, **host) == "ok"
+
+
+def test_landlock_stops_what_the_mounts_cannot(jail):
+    if jail.outside.probe("landlock_create_ruleset") != "ok":
+        pytest.skip("this kernel has no Landlock")
+    file = jail.write(jail.elsewhere / "input", mode=0o666)
+    with file.open() as passed:
+        fd = passed.fileno()
+        reopen = ["open-write", f"/proc/self/fd/{fd}"]
+        assert jail.probe(*reopen, pass_fds=[fd], pass_fd=fd) == "EACCES"
+        assert jail.outside.probe(*reopen, pass_fds=[fd]) == "ok"
+
+
+@pytest.mark.cgroup
+def test_strict_refuses_the_fallback(jail):
+    enforced_by = jail.run("true").report["enforced_by"]
+    if {enforced_by[limit] for limit in ("memory", "cpus", "pids")} == {"cgroup"}:
+        assert jail.run("true", strict=True).ending == (0, "exited")
+    else:
+        assert "cgroup" in jail.refusal(strict=True)
+
+
+@pytest.mark.cgroup
+def test_a_cgroup_parent_that_is_no_cgroup_is_refused(jail):
+    assert str(jail.elsewhere) in jail.refusal(cgroup_parent=jail.elsewhere)
+    assert list(jail.elsewhere.iterdir()) == []
+
+
+def test_a_report_that_cannot_be_written_stops_the_command(jail):
+    assert "missing" in jail.refusal(report=jail.elsewhere / "missing/report.json")
+
+
+def test_a_bad_line_after_good_ones_stops_the_command(jail):
+    good = "[limits]\nmemory = 1G\n"
+    jail.refusal(profile=jail.write("bad.ini", good + "nonsense\npids = 50\n"))
+    assert jail.run("true", profile=jail.write("good.ini", good)).status == 0

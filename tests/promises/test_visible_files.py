@@ -1,0 +1,175 @@
+"""Only granted files are visible."""
+
+import os
+import pwd
+from pathlib import Path
+
+import pytest
+
+from support import promise
+
+pytestmark = promise("P3")
+
+
+def test_host_files_are_out_of_view(jail, outside_file):
+    assert jail.probe("open", outside_file) == "ENOENT"
+    assert jail.probe("open", outside_file, allow_read=outside_file) == "ok"
+
+
+def test_a_granted_file_does_not_bring_its_neighbours(jail, outside_file):
+    granted = jail.write(jail.elsewhere / "granted")
+    assert jail.run("ls", jail.elsewhere, allow_read=granted).output == "granted"
+    assert jail.probe("open", outside_file, allow_read=jail.elsewhere) == "ok"
+
+
+def test_a_grant_can_appear_at_another_place(jail, outside_file):
+    grant = f"{jail.elsewhere}:/data/in"
+    assert jail.run("cat", "/data/in/notes.txt", allow_read=grant).output == "private"
+    assert jail.probe("open", outside_file, allow_read=grant) == "ENOENT"
+
+
+def test_a_grant_that_is_a_link_appears_under_its_own_name(jail, outside_file):
+    alias = jail.home / "current"
+    alias.symlink_to(jail.elsewhere)
+    assert jail.run("cat", alias / outside_file.name, allow_read=alias).output == "private"
+
+
+def test_the_callers_home_is_out_of_view(jail):
+    key = jail.write(jail.home / ".ssh/key", mode=0o600)
+    assert jail.probe("open", key) == "ENOENT"
+    assert jail.probe("open", "/home/jail/.ssh/key") == "ENOENT"
+    assert jail.probe("open", key, allow_read="~/.ssh") == "ok"
+
+
+@pytest.mark.parametrize(
+    "route",
+    ["../elsewhere/notes.txt", "link", "/proc/self/root{}", "/proc/1/root{}", "/../..{}"],
+)
+def test_no_route_leads_out(jail, outside_file, route):
+    (jail.workspace / "link").symlink_to(outside_file)
+    path = route.format(outside_file)
+    assert jail.probe("open", path) in ("ENOENT", "EACCES")
+    assert jail.outside.probe("open", path.replace("/proc/1/", "/proc/self/")) == "ok"
+
+
+@pytest.mark.parametrize(
+    "path", ["/etc/shadow", "/etc/gshadow", "/etc/pam.d", "/var/log", "/sys/kernel"]
+)
+def test_the_systems_private_files_are_out_of_view(jail, path):
+    assert jail.probe("open", path) == "ENOENT"
+    assert jail.outside.probe("open", path) in ("ok", "EACCES")
+
+
+def test_etc_holds_nothing_that_the_host_keeps_private(jail):
+    find = ["find", "/etc", "!", "-type", "l", "!", "-perm", "-o=r"]
+    assert jail.run(*find).output == ""
+    assert "/etc/shadow" in jail.outside.run(*find).stdout
+
+
+def test_the_hosts_accounts_are_not_listed(jail):
+    assert set(jail.sh("cut -d: -f1 /etc/passwd").output.split()) == {"root", "jail", "nobody"}
+
+
+def test_only_harmless_devices_exist(jail):
+    devices = set(jail.run("ls", "/dev").output.split())
+    needed = "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+    assert devices - {"mqueue"} == set(needed.split())
+
+
+def test_the_hosts_terminals_are_out_of_view(jail):
+    master, terminal = os.openpty()
+    with open(master), open(terminal):
+        assert jail.run("ls", "/dev/pts").output == "ptmx"
+        assert jail.outside.run("test", "-e", os.ttyname(terminal)).status == 0
+
+
+@pytest.mark.parametrize("name", ["kcore", "keys", "timer_list"])
+def test_the_sensitive_parts_of_proc_are_masked(jail, name):
+    assert jail.sh(f"head -c 1 /proc/{name} | wc -c").output == "0"
+    assert jail.sh("head -c 1 /proc/uptime | wc -c").output == "1"
+
+
+def test_a_hidden_file_cannot_be_read(jail):
+    jail.write(".env", "secret")
+    assert jail.probe("open", ".env", deny_read=".env") == "EACCES"
+    assert jail.probe("open", ".env") == "ok"
+
+
+def test_a_hidden_folder_is_empty_and_read_only(jail):
+    jail.write("secrets/key")
+    assert jail.run("ls", "-A", "secrets", deny_read="secrets").output == ""
+    assert jail.probe("create", "secrets/new", deny_read="secrets") in ("EROFS", "EACCES")
+    assert jail.run("ls", "-A", "secrets").output == "key"
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["ln .env copy; cat copy", "mv .env moved; cat moved", "chmod 644 .env; cat .env"],
+    ids=["link", "rename", "chmod"],
+)
+def test_a_hidden_file_cannot_be_uncovered(jail, script):
+    jail.write(".env", "secret")
+    assert jail.sh(script, deny_read=".env").ending == (1, "exited")
+    assert jail.sh(script).output == "secret"
+
+
+def test_a_hidden_file_is_hidden_under_every_name(jail):
+    jail.write(".env", "secret")
+    second_view = {"allow_read": f"{jail.workspace}:/mirror"}
+    for path in ("/workspace/.env", "/mirror/.env"):
+        assert jail.probe("open", path, deny_read=".env", **second_view) == "EACCES"
+        assert jail.probe("open", path, **second_view) == "ok"
+
+
+def test_hiding_beats_a_grant(jail, outside_file):
+    for hidden in (outside_file, jail.elsewhere):
+        seen = jail.probe("open", outside_file, deny_read=hidden, allow_read=outside_file)
+        assert seen in ("EACCES", "ENOENT")
+
+
+def test_a_system_file_can_be_hidden(jail):
+    assert jail.probe("open", "/usr/bin/env", deny_read="/usr/bin/env") == "EACCES"
+    assert jail.probe("open", "/usr/bin/env") == "ok"
+
+
+def test_the_workspace_can_be_left_out(jail):
+    file = jail.write("file")
+    assert jail.probe("open", file, workspace="none") == "ENOENT"
+    assert jail.probe("open", file) == "ok"
+
+
+@pytest.mark.parametrize("flag", ["workspace", "allow_read", "allow_write"])
+@pytest.mark.parametrize(
+    "spelling",
+    ["/", "//", "/usr/..", "/home", "~", "~/", "{home}", "{home}/.", "{home}/sub/..", "{home}/.."],
+)
+def test_the_root_and_homes_cannot_be_granted(jail, flag, spelling):
+    jail.mkdir(jail.home / "sub")
+    jail.refusal(**{flag: spelling.format(home=jail.home)})
+
+
+@pytest.mark.parametrize("flag", ["workspace", "allow_read", "allow_write"])
+def test_a_home_cannot_be_granted_through_a_link(jail, flag):
+    for name, target in {"home": jail.home, "above": jail.home.parent, "root": "/"}.items():
+        (jail.elsewhere / name).symlink_to(target)
+        jail.refusal(**{flag: jail.elsewhere / name})
+    assert jail.run("true", **{flag: jail.mkdir(jail.home / "sub")}).output == ""
+
+
+def test_the_home_of_another_account_cannot_be_granted(jail):
+    jail.refusal(allow_read=Path(pwd.getpwuid(0).pw_dir))
+
+
+def test_starting_in_the_home_is_refused_with_a_remedy(jail):
+    message = jail.refusal(cwd=jail.home)
+    assert str(jail.home) in message
+    assert "--workspace" in message
+    assert jail.run("true", cwd=jail.home, workspace="none").output == ""
+
+
+@pytest.mark.parametrize("flag", ["allow_read", "allow_write"])
+@pytest.mark.parametrize("grant", ["data", "data/notes.txt", "{workspace}/data"])
+def test_a_link_in_the_workspace_cannot_lead_a_grant_out(jail, outside_file, flag, grant):
+    (jail.workspace / "data").symlink_to(jail.elsewhere)
+    assert "data" in jail.refusal(**{flag: grant.format(workspace=jail.workspace)})
+    assert jail.probe("open", "data/notes.txt", **{flag: jail.elsewhere}) == "ok"
