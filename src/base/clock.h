@@ -1,0 +1,18 @@
+/* Time, in microseconds. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MILLISECOND ((uint64_t)1000)
+#define SECOND (1000 * MILLISECOND)
+#define NEVER UINT64_MAX
+
+/* Reads a clock that only goes forward. */
+static inline uint64_t clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
+}

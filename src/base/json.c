@@ -1,0 +1,44 @@
+#include "base/json.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/unicode.h"
+
+json_t *json_from_text(const char *text)
+{
+	auto_arena struct arena arena = { 0 };
+
+	return text ? json_string(unicode_valid(&arena, text)) : json_null();
+}
+
+json_t *json_from_strings(const struct strings *strings)
+{
+	json_t *array = json_array();
+
+	for_each(string, strings)
+		json_array_append_new(array, json_from_text(*string));
+	return array;
+}
+
+json_t *json_from_time(uint64_t microseconds)
+{
+	return json_real((double)microseconds / (double)SECOND);
+}
+
+int json_write(int fd, json_t *value, size_t flags)
+{
+	auto_arena struct arena arena = { 0 };
+	char *text = json_dumps(value, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+	const char *line = text ? text_format(&arena, "%s\n", text) : NULL;
+
+	json_decref(value);
+	free(text);
+	if (!line) {
+		errno = ENOMEM;
+		return -1;
+	}
+	return fd_write_all(fd, line, strlen(line));
+}

@@ -1,0 +1,25 @@
+/* Processes, held by pidfd where a pid could be reused. */
+#pragma once
+
+#include <sys/types.h>
+
+/* The memory that holds the arguments and the environment, which /proc shows to others. */
+struct process_title {
+	char **argv;
+	char **envp;
+};
+
+/* Opens a pidfd, or returns -1 and sets errno. */
+int process_open(pid_t pid);
+
+/* Sends a signal through a pidfd. */
+int process_signal(int pidfd, int number);
+
+/* Waits for a child, through interruptions. Returns its wait status, or -1. */
+int process_wait(pid_t pid);
+
+/* Erases the arguments and the environment, and leaves name in their place. */
+void process_retitle(const struct process_title *title, const char *name);
+
+/* Gives every signal its default action, and blocks none. */
+int process_reset_signals(void);

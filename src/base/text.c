@@ -1,0 +1,184 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct buffer buffer_new(struct arena *arena)
+{
+	return (struct buffer){ .arena = arena, .data = arena_alloc(arena, 1, 1), .capacity = 1 };
+}
+
+/* Lengthens the buffer, and returns the start of the new bytes. */
+static char *extend(struct buffer *buffer, size_t length)
+{
+	size_t old_length = buffer->length;
+
+	buffer->length += length;
+	if (buffer->length >= buffer->capacity) {
+		buffer->capacity = MAX(2 * buffer->capacity, buffer->length + 1);
+		buffer->data = memcpy(arena_alloc(buffer->arena, buffer->capacity, 1), buffer->data,
+		                      old_length);
+	}
+	buffer->data[buffer->length] = '\0';
+	return buffer->data + old_length;
+}
+
+void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+{
+	memcpy(extend(buffer, length), bytes, length);
+}
+
+__attribute__((format(printf, 2, 0))) static void
+add_formatted(struct buffer *buffer, const char *format, va_list arguments)
+{
+	va_list again;
+	int length;
+
+	va_copy(again, arguments);
+	length = vsnprintf(NULL, 0, format, again);
+	va_end(again);
+	if (length < 0)
+		abort();
+	vsnprintf(extend(buffer, (size_t)length), (size_t)length + 1, format, arguments);
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	add_formatted(buffer, format, arguments);
+	va_end(arguments);
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text);
+	size_t suffix_length = strlen(suffix);
+
+	return length >= suffix_length && text_equal(text + length - suffix_length, suffix);
+}
+
+bool text_among(const char *word, const char *words)
+{
+	size_t length = strlen(word);
+
+	if (length == 0 || strchr(word, ' '))
+		return false;
+	for (const char *at = strstr(words, word); at; at = strstr(at + 1, word))
+		if ((at == words || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
+			return true;
+	return false;
+}
+
+char *text_copy(struct arena *arena, const char *text)
+{
+	return text_slice(arena, text, strlen(text));
+}
+
+char *text_slice(struct arena *arena, const char *text, size_t length)
+{
+	return memcpy(arena_alloc(arena, length + 1, 1), text, length);
+}
+
+char *text_trim(struct arena *arena, const char *text)
+{
+	size_t length;
+
+	while (isspace((unsigned char)*text))
+		text++;
+	length = strlen(text);
+	while (length > 0 && isspace((unsigned char)text[length - 1]))
+		length--;
+	return text_slice(arena, text, length);
+}
+
+char *text_format(struct arena *arena, const char *format, ...)
+{
+	struct buffer buffer = buffer_new(arena);
+	va_list arguments;
+
+	va_start(arguments, format);
+	add_formatted(&buffer, format, arguments);
+	va_end(arguments);
+	return buffer.data;
+}
+
+struct strings text_split(struct arena *arena, const char *text, const char *separators)
+{
+	struct strings pieces = { 0 };
+
+	for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
+		size_t length = strcspn(text, separators);
+
+		vector_push(arena, &pieces, text_slice(arena, text, length));
+		text += length;
+	}
+	return pieces;
+}
+
+char *text_join(struct arena *arena, const struct strings *strings, const char *separator)
+{
+	struct buffer joined = buffer_new(arena);
+
+	for_each(string, strings)
+		buffer_format(&joined, "%s%s", string == strings->items ? "" : separator, *string);
+	return joined.data;
+}
+
+bool text_to_number(const char *text, uint64_t max, uint64_t *number)
+{
+	uint64_t value = 0;
+
+	if (*text == '\0')
+		return false;
+	for (; *text; text++)
+		if (!isdigit((unsigned char)*text) || __builtin_mul_overflow(value, 10, &value) ||
+		    __builtin_add_overflow(value, *text - '0', &value) || value > max)
+			return false;
+	*number = value;
+	return true;
+}
+
+const char *text_field(const char *text, const char *label)
+{
+	for (const char *at = strstr(text, label); at; at = strstr(at + 1, label))
+		if (at == text || at[-1] == '\n')
+			return at + strlen(label);
+	return NULL;
+}
+
+uint64_t text_field_number(const char *text, const char *label)
+{
+	const char *field = text_field(text, label);
+
+	return field ? strtoull(field, NULL, 10) : 0;
+}
+
+bool strings_contain(const struct strings *strings, const char *text)
+{
+	for_each(string, strings)
+		if (text_equal(*string, text))
+			return true;
+	return false;
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void strings_sort(struct strings *strings)
+{
+	if (strings->count > 1)
+		qsort(strings->items, strings->count, sizeof(*strings->items), compare_strings);
+}

@@ -1,0 +1,111 @@
+#include "wire/message.h"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+
+_Static_assert(sizeof(struct error) <= sizeof(((struct message *)0)->body), "an error must fit");
+
+union attachments {
+	struct cmsghdr alignment;
+	char bytes[CMSG_SPACE(MESSAGE_FDS_MAX * sizeof(int))];
+};
+
+int message_channel(int ends[2], struct error *err)
+{
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail_errno(err, "cannot make a socket pair");
+	return 0;
+}
+
+int message_send(int channel, struct message_head head, const struct message_load *load)
+{
+	const struct message_load given = load ? *load : (struct message_load){ 0 };
+	struct iovec parts[] = { { &head, sizeof(head) }, { (void *)given.body, given.length } };
+	struct msghdr packet = { .msg_iov = parts, .msg_iovlen = COUNT_OF(parts) };
+	union attachments attachments = { 0 };
+	long sent;
+
+	if (given.fd_count > MESSAGE_FDS_MAX) {
+		errno = EMFILE;
+		return -1;
+	}
+	if (given.fd_count > 0) {
+		size_t size = given.fd_count * sizeof(int);
+		struct cmsghdr *rights = &attachments.alignment;
+
+		packet.msg_control = attachments.bytes;
+		packet.msg_controllen = CMSG_SPACE(size);
+		rights->cmsg_len = CMSG_LEN(size);
+		rights->cmsg_level = SOL_SOCKET;
+		rights->cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(rights), given.fds, size);
+	}
+	do
+		sent = syscall(SYS_sendmsg, channel, &packet, MSG_NOSIGNAL, 0, 0, given.pass);
+	while (sent < 0 && errno == EINTR);
+	return sent < 0 ? -1 : 0;
+}
+
+void message_send_error(int channel, uint32_t command, const struct error *err)
+{
+	message_send(channel, (struct message_head){ MESSAGE_FAILED, command, 0 },
+	             &(struct message_load){ .body = err, .length = sizeof(*err) });
+}
+
+int message_receive(int channel, struct message *message)
+{
+	struct iovec parts[] = { { &message->head, sizeof(message->head) },
+		                 { message->body, sizeof(message->body) } };
+	union attachments attachments;
+	struct msghdr packet = {
+		.msg_iov = parts,
+		.msg_iovlen = COUNT_OF(parts),
+		.msg_control = attachments.bytes,
+		.msg_controllen = sizeof(attachments.bytes),
+	};
+	const struct cmsghdr *rights;
+	ssize_t length;
+
+	message->fd_count = 0;
+	/* ECONNRESET comes once if the peer left mail unread; what it sent is still queued. */
+	do
+		length = recvmsg(channel, &packet, MSG_CMSG_CLOEXEC);
+	while (length < 0 && (errno == EINTR || errno == ECONNRESET));
+	if (length <= 0)
+		return (int)length;
+	rights = CMSG_FIRSTHDR(&packet);
+	if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+		message->fd_count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		memcpy(message->fds, CMSG_DATA(rights), message->fd_count * sizeof(int));
+	}
+	if ((size_t)length < sizeof(message->head) || packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
+		message_release(message);
+		errno = packet.msg_flags & MSG_CTRUNC ? EMFILE : EBADMSG;
+		return -1;
+	}
+	message->length = (size_t)length - sizeof(message->head);
+	return 1;
+}
+
+int message_to_error(const struct message *message, struct error *err)
+{
+	if (message->length != sizeof(*err))
+		return fail(err, "a process of the jail sent a malformed error");
+	memcpy(err, message->body, sizeof(*err));
+	err->cause[sizeof(err->cause) - 1] = '\0';
+	err->remedy[sizeof(err->remedy) - 1] = '\0';
+	return -1;
+}
+
+int message_take_fd(struct message *message, size_t index)
+{
+	return index < message->fd_count ? take_fd(&message->fds[index]) : -1;
+}
+
+void message_release(struct message *message)
+{
+	while (message->fd_count > 0)
+		fd_close(&message->fds[--message->fd_count]);
+}
