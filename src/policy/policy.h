@@ -1,0 +1,32 @@
+/* A policy: what the profiles and flags ask for, as pure data. */
+#pragma once
+
+#include "policy/value.h"
+
+struct policy {
+	struct {
+		struct values extends; /* acted on as a profile is read, so always empty */
+		struct value description;
+	} profile;
+	struct {
+		struct value path, mount, mode;
+		struct values protect;
+	} workspace;
+	struct {
+		struct value root, tmp_size;
+		struct values read, write, hide, tools;
+	} filesystem;
+	struct {
+		struct value user, workdir, hostname, die_with_caller;
+	} process;
+	struct env_policy {
+		struct values allow, set;
+	} env;
+	struct limits_policy {
+		struct value memory, cpus, pids, timeout, cpu_time, strict, cgroup_parent;
+	} limits;
+	struct syscall_policy {
+		struct values allow, deny;
+	} syscalls;
+	struct strings files; /* the profile files that were read */
+};

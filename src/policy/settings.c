@@ -1,0 +1,171 @@
+#include "policy/settings.h"
+
+#include "policy/quantity.h"
+#include "policy/syscalls.h"
+
+#define FIELD(member) offsetof(struct policy, member)
+
+/* clang-format off */
+const struct setting settings[] = {
+	{ "profile", "extends", "profile", "NAME|FILE", &text_type,
+	  SHAPE_LIST, WIDENS_NEVER, FIELD(profile.extends),
+	  "Profile to start from", 0 },
+	{ "profile", "description", NULL, "TEXT", &text_type,
+	  SHAPE_ONE, WIDENS_NEVER, FIELD(profile.description),
+	  "What the profile is for, as jail profiles shows it", 0 },
+
+	{ "workspace", "path", "workspace", "DIR|none", &path_type,
+	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(workspace.path),
+	  "Folder that the command works in", 0 },
+	{ "workspace", "mount", "workspace-mount", "PATH|same", &mount_type,
+	  SHAPE_ONE, WIDENS_NEVER, FIELD(workspace.mount),
+	  "Where the workspace appears inside", 0 },
+	{ "workspace", "mode", "workspace-mode", "write|read", &mode_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(workspace.mode),
+	  "Whether the command may change the workspace", 0 },
+	{ "workspace", "protect", "deny-write", "PATH", &path_type,
+	  SHAPE_LIST, WIDENS_IF_REMOVED, FIELD(workspace.protect),
+	  "Paths that cannot be written, removed or renamed", 0 },
+
+	{ "filesystem", "root", "root", "DIR", &path_type,
+	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(filesystem.root),
+	  "Tree to use in place of the host's system folders", 0 },
+	{ "filesystem", "read", "allow-read", "PATH[:INSIDE]", &path_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(filesystem.read),
+	  "Host paths that the command may read", 0 },
+	{ "filesystem", "write", "allow-write", "PATH[:INSIDE]", &path_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(filesystem.write),
+	  "Host paths that the command may read and write", 0 },
+	{ "filesystem", "hide", "deny-read", "PATH", &path_type,
+	  SHAPE_LIST, WIDENS_IF_REMOVED, FIELD(filesystem.hide),
+	  "Host paths that cannot be read, whatever else is granted", 0 },
+	{ "filesystem", "tools", "tool", "NAME", &program_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(filesystem.tools),
+	  "Programs on your PATH to bring in, with what they need to run", 0 },
+	{ "filesystem", "tmp_size", "tmp-size", "SIZE", &size_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(filesystem.tmp_size),
+	  "Room in /tmp, /var/tmp, /dev/shm and the home together", 0 },
+
+	{ "process", "user", "user", "UID[:GID]", &user_type,
+	  SHAPE_ONE, WIDENS_NEVER, FIELD(process.user),
+	  "Ids that the command has inside", 0 },
+	{ "process", "workdir", "workdir", "PATH", &path_type,
+	  SHAPE_ONE, WIDENS_NEVER, FIELD(process.workdir),
+	  "Folder inside where the command starts, if not the workspace", 'w' },
+	{ "process", "hostname", "hostname", "NAME", &hostname_type,
+	  SHAPE_ONE, WIDENS_NEVER, FIELD(process.hostname),
+	  "Host name inside", 0 },
+	{ "process", "die_with_caller", "die-with-caller", NULL, &switch_type,
+	  SHAPE_ONE, WIDENS_IF_LOWER, FIELD(process.die_with_caller),
+	  "End the jail when the process that started it ends", 0 },
+
+	{ "env", "allow", "allow-env", "NAME", &env_pattern_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(env.allow),
+	  "Variables of yours that the command gets; * matches any text", 0 },
+	{ "env", "set", "env", "NAME=VALUE", &env_setting_type,
+	  SHAPE_LINES, WIDENS_NEVER, FIELD(env.set),
+	  "Variable to set inside", 'e' },
+
+	{ "limits", "memory", "memory", "SIZE", &size_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(limits.memory),
+	  "Memory for all processes together, /tmp included", 'm' },
+	{ "limits", "cpus", "cpus", "N", &cpus_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(limits.cpus),
+	  "CPUs for all processes together", 0 },
+	{ "limits", "pids", "pids-limit", "N", &count_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(limits.pids),
+	  "Processes and threads at one time", 0 },
+	{ "limits", "timeout", "timeout", "TIME", &time_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(limits.timeout),
+	  "Wall time after which the command is killed", 0 },
+	{ "limits", "cpu_time", "cpu-time", "TIME", &time_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(limits.cpu_time),
+	  "CPU time for all processes together", 0 },
+	{ "limits", "strict", "strict", NULL, &switch_type,
+	  SHAPE_ONE, WIDENS_IF_LOWER, FIELD(limits.strict),
+	  "Refuse to run unless cgroup v2 enforces memory, cpus and pids", 0 },
+	{ "limits", "cgroup_parent", "cgroup-parent", "PATH", &path_type,
+	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(limits.cgroup_parent),
+	  "Cgroup under which the jail's own is made, if not the nearest usable one", 0 },
+
+	{ "syscalls", "allow", "allow-syscall", "NAME", &syscall_allow_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(syscalls.allow),
+	  "System calls or @groups to add to the built-in list", 0 },
+	{ "syscalls", "deny", "deny-syscall", "NAME", &syscall_deny_type,
+	  SHAPE_LIST, WIDENS_IF_REMOVED, FIELD(syscalls.deny),
+	  "System calls or @groups to refuse", 0 },
+	{ 0 },
+};
+/* clang-format on */
+
+const struct setting *setting_find(const char *section, const char *key)
+{
+	for (const struct setting *setting = settings; setting->section; setting++)
+		if (text_equal(setting->section, section) &&
+		    (!key || text_equal(setting->key, key)))
+			return setting;
+	return NULL;
+}
+
+bool setting_is_extends(const struct setting *setting)
+{
+	return setting->offset == FIELD(profile.extends);
+}
+
+const struct value *setting_value(const struct setting *setting, const struct policy *policy)
+{
+	return (const void *)((const char *)policy + setting->offset);
+}
+
+const struct values *setting_values(const struct setting *setting, const struct policy *policy)
+{
+	return (const void *)((const char *)policy + setting->offset);
+}
+
+/* A repeated item moves to the end, since the last of two settings of a variable wins. */
+static int add_item(struct arena *arena, struct values *values, struct value value,
+                    struct error *err)
+{
+	const struct value *twin = values_find(values, value.text);
+
+	if (twin) {
+		size_t at = (size_t)(twin - values->items);
+
+		memmove(values->items + at, twin + 1, (--values->count - at) * sizeof(value));
+	}
+	if (values->count == SETTING_ITEMS_MAX)
+		return fail_hint(err, "use fewer and broader items",
+		                 "the list has more than %d items", SETTING_ITEMS_MAX);
+	vector_push(arena, values, value);
+	return 0;
+}
+
+static int apply(struct arena *arena, const struct setting *setting, void *field,
+                 struct value value, struct error *err)
+{
+	bool empty = value.text[0] == '\0';
+
+	if (empty && setting->shape != SHAPE_ONE) {
+		*(struct values *)field = (struct values){ .cleared = value.origin };
+		return 0;
+	}
+	if (empty && !setting->type->may_be_empty)
+		return fail_hint(err, "give it a value, or leave it out", "%s is empty",
+		                 setting->key);
+	if (setting->type->parse(arena, &value, err) < 0)
+		return -1;
+	if (setting->shape != SHAPE_ONE)
+		return add_item(arena, field, value, err);
+	*(struct value *)field = value;
+	return 0;
+}
+
+int setting_apply(struct arena *arena, const struct setting *setting, struct policy *policy,
+                  const char *text, struct origin origin, struct error *err)
+{
+	struct value value = { .text = text_copy(arena, text), .origin = origin };
+
+	if (apply(arena, setting, (char *)policy + setting->offset, value, err) < 0)
+		return fail_at(err, origin);
+	return 0;
+}

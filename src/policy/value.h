@@ -1,0 +1,69 @@
+/* The value of a setting, where it came from, and the types that a value can have. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* The number of a limit that is set to "none". */
+#define VALUE_NONE UINT64_MAX
+
+struct origin {
+	const char *name; /* a profile, or a flag such as "--memory" */
+	unsigned line;    /* 0 for a flag */
+};
+
+struct value {
+	const char *text; /* in its standard spelling; "" while unset */
+	uint64_t number;  /* bytes, microseconds, thousandths of a CPU, a count or a choice */
+	struct origin origin;
+};
+
+struct values {
+	vector_of(struct value);
+	struct origin cleared; /* where the list was last emptied */
+};
+
+/* The answer of a decision function. */
+struct verdict {
+	bool allowed;
+	const struct value *rule; /* NULL where the built-in behaviour decides */
+};
+
+/* How JSON shows a value. */
+enum value_form {
+	FORM_TEXT,
+	FORM_SWITCH,
+	FORM_COUNT,
+	FORM_THOUSANDTHS,
+	FORM_TIME,
+};
+
+struct value_type {
+	/* Checks value->text, puts it in its standard spelling, and sets value->number. */
+	int (*parse)(struct arena *arena, struct value *value, struct error *err);
+	enum value_form form;
+	bool may_be_empty;
+};
+
+enum workspace_mode {
+	WORKSPACE_READ,
+	WORKSPACE_COPY,
+	WORKSPACE_WRITE,
+};
+
+extern const struct value_type text_type, path_type, mount_type, mode_type, switch_type;
+extern const struct value_type user_type, hostname_type, env_pattern_type, env_setting_type;
+extern const struct value_type program_type;
+
+/* The halves of a user_type number. */
+#define USER_UID(value) ((uint32_t)((value).number >> 32))
+#define USER_GID(value) ((uint32_t)(value).number)
+
+/* Returns "FILE:LINE" or the flag. */
+const char *origin_text(struct arena *arena, struct origin origin);
+
+/* Says in err where the value at fault was set. Returns -1. */
+int fail_at(struct error *err, struct origin origin);
+
+/* Finds the item with that text, or returns NULL. */
+const struct value *values_find(const struct values *values, const char *text);
