@@ -1,0 +1,160 @@
+#include "plan/caller.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/statfs.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+
+#define FIRST_PERSONAL_UID 1000
+#define NOBODY_UID 65534
+
+static bool is_listed(const struct caller *caller, const struct host_file *file)
+{
+	for_each(home, &caller->homes)
+		if (home->device == file->device && home->inode == file->inode)
+			return true;
+	return false;
+}
+
+/* Identities, not names: a link or a bind mount gives a home a second name. */
+static void add_home(struct arena *arena, struct caller *caller, const char *path)
+{
+	struct lookup lookup;
+	struct host_file folder;
+
+	if (!path || path[0] != '/' || lookup_path(arena, path, &lookup) < 0)
+		return;
+	for (folder = lookup.file; !is_listed(caller, &folder);) {
+		vector_push(arena, &caller->homes, folder);
+		if (lookup_file(path_parent(arena, folder.path), &folder) < 0)
+			return;
+	}
+}
+
+/* Reads the file itself: the name service may load libraries and ask a server. */
+static void add_accounts(struct arena *arena, struct caller *caller)
+{
+	FILE *accounts = fopen("/etc/passwd", "re");
+	const struct passwd *account;
+	uid_t own_uid = geteuid();
+
+	while (accounts && (account = fgetpwent(accounts))) {
+		bool own = account->pw_uid == own_uid;
+		bool personal =
+		        account->pw_uid >= FIRST_PERSONAL_UID && account->pw_uid != NOBODY_UID;
+
+		if (own && !caller->home)
+			caller->home = text_copy(arena, account->pw_dir);
+		/* Homes directly in /home are known by their place, and may be slow to reach. */
+		if (own || (personal && fnmatch("/home/*", account->pw_dir, FNM_PATHNAME) != 0))
+			add_home(arena, caller, account->pw_dir);
+	}
+	if (accounts)
+		fclose(accounts);
+}
+
+void caller_describe(struct arena *arena, struct caller *caller)
+{
+	const char *home = getenv("HOME");
+	char folder[PATH_MAX];
+
+	*caller = (struct caller){ 0 };
+	if (getcwd(folder, sizeof(folder)))
+		caller->folder = text_copy(arena, folder);
+	if (home && home[0] == '/')
+		caller->home = path_normal(arena, home);
+	add_home(arena, caller, caller->home);
+	add_home(arena, caller, "/root");
+	add_home(arena, caller, "/home");
+	add_accounts(arena, caller);
+}
+
+int caller_expand(struct arena *arena, const struct caller *caller, const char *base,
+                  const char **path, struct error *err)
+{
+	const char *in_home = path_within(*path, "~");
+
+	if (in_home && !caller->home)
+		return fail_hint(err, "set HOME, or write the path in full",
+		                 "cannot tell where ~ is");
+	if (!in_home && (*path)[0] != '/' && !base)
+		return fail_hint(err, "change to a folder that exists",
+		                 "cannot find the current folder");
+	*path = in_home ? path_join(arena, caller->home, in_home + strspn(in_home, "/"))
+	                : path_join(arena, base, *path);
+	return 0;
+}
+
+static bool within_any(const char *path, const char *const *folders)
+{
+	for (; *folders; folders++)
+		if (path_within(path, *folders))
+			return true;
+	return false;
+}
+
+bool caller_is_system_path(const char *path)
+{
+	static const char *const trees[] = {
+		"/usr",  "/etc",         "/bin",          "/sbin",
+		"/lib",  "/lib32",       "/lib64",        "/libx32",
+		"/boot", "/dev",         "/proc",         "/sys",
+		"/nix",  "/run/systemd", "/var/lib/dpkg", "/var/spool/cron",
+		NULL,
+	};
+	/* By custom, projects and scratch files live in these. */
+	static const char *const exceptions[] = { "/usr/src", "/usr/local/src", "/dev/shm", NULL };
+
+	if (text_among(path, "/var /var/lib /var/log /var/cache /var/spool /opt /run /usr/src"))
+		return true;
+	return within_any(path, trees) && !within_any(path, exceptions);
+}
+
+static bool is_home(struct arena *arena, const struct caller *caller, const struct host_file *file)
+{
+	struct stat parent;
+	struct stat homes;
+
+	return is_listed(caller, file) ||
+	       (S_ISDIR(file->mode) && stat(path_parent(arena, file->path), &parent) == 0 &&
+	        stat("/home", &homes) == 0 && file_same(&parent, &homes));
+}
+
+/* Finds a system folder that a bind mount has given another name. */
+static bool is_system_alias(const struct host_file *file)
+{
+	static const char *const folders[] = { "/usr", "/etc", "/var", "/boot" };
+	struct stat status;
+
+	for_each_of(folder, folders)
+		if (stat(*folder, &status) == 0 && lookup_matches(file, &status))
+			return true;
+	return false;
+}
+
+const char *caller_objection(struct arena *arena, const struct caller *caller,
+                             const struct host_file *file, bool writable)
+{
+	struct statfs system;
+
+	if (text_equal(file->path, "/"))
+		return "is the root folder, which holds every home";
+	if (is_home(arena, caller, file))
+		return "is a home folder, or holds one";
+	if (text_among(file->path, "/run /run/user") ||
+	    fnmatch("/run/user/*", file->path, FNM_PATHNAME) == 0)
+		return "holds the sockets of the host's services";
+	if (S_ISCHR(file->mode) || S_ISBLK(file->mode) || text_equal(file->path, "/dev"))
+		return "is a device, or holds devices";
+	if (statfs(file->path, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
+		return "shows the host's processes";
+	if (writable && (caller_is_system_path(file->path) || is_system_alias(file)))
+		return "belongs to the system, and cannot be made writable";
+	return NULL;
+}

@@ -1,0 +1,27 @@
+/* Who is calling, and which of the host's folders must never be handed to a jail. */
+#pragma once
+
+#include "base/error.h"
+#include "plan/lookup.h"
+
+struct caller {
+	const char *folder; /* the current one; NULL if it has been removed */
+	const char *home;   /* NULL if unknown */
+	struct {
+		vector_of(struct host_file);
+	} homes; /* every home, and every folder above one */
+};
+
+/* Describes the calling process. */
+void caller_describe(struct arena *arena, struct caller *caller);
+
+/* Makes a path from a setting absolute: "~" is the caller's home, and base may be NULL. */
+int caller_expand(struct arena *arena, const struct caller *caller, const char *base,
+                  const char **path, struct error *err);
+
+/* Tells whether the path is or lies in one of the system's own folders. */
+bool caller_is_system_path(const char *path);
+
+/* Says why the file cannot be granted, as in "is a home folder", or returns NULL if it can. */
+const char *caller_objection(struct arena *arena, const struct caller *caller,
+                             const struct host_file *file, bool writable);

@@ -1,0 +1,246 @@
+#include "plan/grants.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "plan/nodes.h"
+
+struct grant {
+	const struct value *rule;
+	bool writable;
+	const char *typed;  /* the part before the colon */
+	const char *inside; /* the part after it, or NULL */
+	struct lookup lookup;
+};
+
+struct grants {
+	vector_of(struct grant);
+};
+
+static struct node bind_node(const struct host_file *file, const char *inside, bool writable,
+                             const struct value *rule)
+{
+	return (struct node){
+		.kind = NODE_BIND,
+		.path = inside,
+		.source = *file,
+		/* As the owner of /etc, a root caller's jail could read /etc/shadow. */
+		.reach = caller_is_system_path(file->path) ? REACH_OPENED : REACH_AS_OWNER,
+		.writable = writable,
+		.rule = rule,
+	};
+}
+
+void grants_add_found(struct plan *plan, const struct lookup *lookup, bool writable,
+                      const struct value *rule)
+{
+	nodes_add_way(plan, lookup);
+	nodes_add(plan, bind_node(&lookup->file, lookup->file.path, writable, rule));
+}
+
+static int check_place(const char *inside, struct error *err)
+{
+	if (text_among(inside, "/ /dev /proc") || path_within(inside, "/run/jail") ||
+	    text_equal(inside, "/run"))
+		return fail_hint(err, "choose another place inside, such as /mnt/data",
+		                 "%s inside is the jail's own", inside);
+	return 0;
+}
+
+static int add_workspace(struct plan *plan, struct error *err)
+{
+	const char *remedy =
+	        "name the project's own folder with --workspace, or use --workspace none";
+	const struct policy *policy = plan->policy;
+	const struct value *rule = &policy->workspace.path;
+	bool writable = policy->workspace.mode.number != WORKSPACE_READ;
+	bool same = text_equal(policy->workspace.mount.text, "same");
+	const char *path = rule->text;
+	const char *objection;
+	struct lookup lookup;
+
+	if (path[0] == '\0')
+		return fail_hint(err, remedy, "the workspace's path is empty");
+	if (plan_expand(plan, &path, err) < 0)
+		return -1;
+	if (lookup_path(plan->arena, path, &lookup) < 0)
+		return fail_errno_hint(err, remedy, "cannot find the workspace %s", path);
+	if (!S_ISDIR(lookup.file.mode))
+		return fail_hint(err, remedy, "the workspace %s is not a folder", path);
+	objection = caller_objection(plan->arena, &plan->caller, &lookup.file, writable);
+	if (objection)
+		return fail_hint(err, remedy, "the workspace %s %s", lookup.file.path, objection);
+	plan->workspace = lookup.file;
+	plan->workspace_inside =
+	        same ? lookup.file.path : nodes_follow(plan, policy->workspace.mount.text);
+	vector_push(plan->arena, &plan->untrusted, lookup.file.path);
+	if (same)
+		nodes_add_way(plan, &lookup);
+	nodes_add(plan, bind_node(&lookup.file, plan->workspace_inside, writable, rule));
+	if (same && !path_within(plan->workspace_inside, "/workspace"))
+		nodes_add(plan, (struct node){ .kind = NODE_LINK,
+		                               .path = "/workspace",
+		                               .text = plan->workspace_inside,
+		                               .optional = true });
+	return 0;
+}
+
+/* Stands a folder that does not exist yet in for a missing write path in the workspace. */
+static bool plan_to_create(struct plan *plan, struct lookup *lookup)
+{
+	const char *path = lookup_destination(plan->arena, lookup);
+
+	if (!plan->workspace.path || !path_within(lookup->file.path, plan->workspace.path) ||
+	    strstr(lookup->missing, ".."))
+		return false;
+	vector_push(plan->arena, &plan->to_create, path_within(path, plan->workspace.path));
+	lookup->file = (struct host_file){ .path = path, .mode = S_IFDIR };
+	return true;
+}
+
+static int find_grant(struct plan *plan, struct grant *grant, struct error *err)
+{
+	const char *text = grant->rule->text;
+	const char *colon = strrchr(text, ':');
+	const char *objection;
+	const char *path;
+
+	grant->typed = colon ? text_slice(plan->arena, text, (size_t)(colon - text)) : text;
+	grant->inside = colon && colon[1] ? colon + 1 : NULL;
+	if (grant->typed[0] == '\0' || (grant->inside && text_among(grant->inside, "ro rw")))
+		return fail_hint(err,
+		                 "write PATH or PATH:INSIDE; --allow-read and --allow-write say "
+		                 "which access",
+		                 "cannot read \"%s\"", text);
+	path = grant->typed;
+	if (plan_expand(plan, &path, err) < 0)
+		return -1;
+	if (lookup_path(plan->arena, path, &grant->lookup) < 0 &&
+	    !(errno == ENOENT && grant->writable && plan_to_create(plan, &grant->lookup)))
+		return fail_errno_hint(err,
+		                       colon ? "create it or correct it; a path that holds a colon "
+		                               "needs another at its end"
+		                             : "create it, or correct the path",
+		                       "cannot find %s", path);
+	objection =
+	        caller_objection(plan->arena, &plan->caller, &grant->lookup.file, grant->writable);
+	if (objection)
+		return fail_hint(err, "grant only the files or folders that the command needs",
+		                 "%s %s", grant->lookup.file.path, objection);
+	if (grant->writable)
+		vector_push(plan->arena, &plan->untrusted, grant->lookup.file.path);
+	return 0;
+}
+
+int grants_check_links(const struct plan *plan, const struct lookup *lookup, bool writable,
+                       struct error *err)
+{
+	const char *destination = lookup_destination(plan->arena, lookup);
+
+	for_each(step, &lookup->steps) {
+		const char *folder = step->link ? plan_untrusted(plan, step->file.path) : NULL;
+
+		if (folder && (writable || !path_within(destination, folder))) {
+			error_set(err, 0, "",
+			          "%s is a link that a jailed command may have made, and it leads "
+			          "to %s",
+			          step->file.path, destination);
+			return fail_remedy(err, "if that is what you mean, name %s itself",
+			                   destination);
+		}
+	}
+	return 0;
+}
+
+/* Lets programs that look under "~" find what was granted from the caller's home. */
+static void link_into_home(struct plan *plan, const char *path)
+{
+	const char *rest = plan->caller.home ? path_within(path, plan->caller.home) : NULL;
+
+	if (rest && !text_equal(plan->caller.home, JAIL_HOME))
+		nodes_add(plan, (struct node){ .kind = NODE_LINK,
+		                               .path = path_join(plan->arena, JAIL_HOME, rest),
+		                               .text = path,
+		                               .optional = true });
+}
+
+static int add_grant(struct plan *plan, const struct grant *grant, struct error *err)
+{
+	bool moved =
+	        plan->workspace.path && !text_equal(plan->workspace.path, plan->workspace_inside);
+	const char *inside = grant->inside;
+	const char *path = grant->typed;
+
+	if (grants_check_links(plan, &grant->lookup, grant->writable, err) < 0 ||
+	    plan_expand(plan, &path, err) < 0)
+		return -1;
+	if (!inside && moved && !strchr("/~", grant->typed[0]))
+		inside = path_within(grant->lookup.file.path, plan->workspace.path) ?: grant->typed;
+	if (!inside) {
+		grants_add_found(plan, &grant->lookup, grant->writable, grant->rule);
+		link_into_home(plan, path_normal(plan->arena, path));
+		return check_place(grant->lookup.file.path, err);
+	}
+	inside = nodes_follow(plan, plan_expand_inside(plan, inside));
+	nodes_add(plan, bind_node(&grant->lookup.file, inside, grant->writable, grant->rule));
+	return check_place(inside, err);
+}
+
+int grants_add(struct plan *plan, struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	const struct value *workspace = &policy->workspace.path;
+	struct grants grants = { 0 };
+
+	if (!text_equal(workspace->text, "none")) {
+		/* Nobody needs to be told which line of the defaults says ".". */
+		if (add_workspace(plan, err) < 0)
+			return text_after(workspace->origin.name, "built-in")
+			               ? -1
+			               : fail_at(err, workspace->origin);
+		if (check_place(plan->workspace_inside, err) < 0)
+			return fail_at(err, policy->workspace.mount.origin);
+	}
+	for_each(rule, &policy->filesystem.read)
+		vector_push(plan->arena, &grants, { .rule = rule });
+	for_each(rule, &policy->filesystem.write)
+		vector_push(plan->arena, &grants, { .rule = rule, .writable = true });
+	/* Two passes, since any write grant can hold a link that another grant passes through. */
+	for_each(grant, &grants)
+		if (find_grant(plan, grant, err) < 0)
+			return fail_at(err, grant->rule->origin);
+	for_each(grant, &grants)
+		if (add_grant(plan, grant, err) < 0)
+			return fail_at(err, grant->rule->origin);
+	return 0;
+}
+
+static int create_folder(const struct plan *plan, const char *path)
+{
+	struct strings names = text_split(plan->arena, path, "/");
+	auto_close int folder =
+	        fd_open(AT_FDCWD, plan->workspace.path, O_PATH, RESOLVE_NO_SYMLINKS);
+
+	for_each(name, &names) {
+		auto_close int parent = take_fd(&folder);
+		bool made = parent >= 0 && mkdirat(parent, *name, 0777) == 0;
+
+		if (!made && errno != EEXIST)
+			return -1;
+		folder = fd_open(parent, *name, O_PATH | O_DIRECTORY,
+		                 RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+		if (folder < 0 || (made && geteuid() == 0 &&
+		                   fchownat(folder, "", plan->workspace.uid, plan->workspace.gid,
+		                            AT_EMPTY_PATH) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+int grants_create_folders(const struct plan *plan, struct error *err)
+{
+	for_each(path, &plan->to_create)
+		if (create_folder(plan, *path) < 0)
+			return fail_errno_hint(err, "create it yourself, or grant another folder",
+			                       "cannot create %s in the workspace", *path);
+	return 0;
+}

@@ -1,0 +1,165 @@
+#include "plan/guards.h"
+
+#include "base/path.h"
+#include "plan/nodes.h"
+
+struct guards {
+	struct plan *plan;
+	struct nodes added; /* kept apart while the arranged nodes are being searched */
+};
+
+/* Returns where the mount shows the host path, or NULL if it does not. */
+static const char *shown_at(const struct plan *plan, const struct node *mount,
+                            const char *host_path)
+{
+	const char *rest =
+	        mount->kind == NODE_BIND ? path_within(host_path, mount->source.path) : NULL;
+	const char *inside = rest ? path_join(plan->arena, mount->path, rest) : NULL;
+
+	return inside && nodes_cover(plan, inside) == mount ? inside : NULL;
+}
+
+static void add(struct guards *guards, enum node_kind kind, const struct host_file *file,
+                const struct value *rule)
+{
+	struct plan *plan = guards->plan;
+
+	for_each(mount, &plan->nodes) {
+		const char *inside = shown_at(plan, mount, file->path);
+
+		if (inside &&
+		    (kind == NODE_HIDE || (mount->writable && !text_equal(inside, mount->path))))
+			vector_push(plan->arena, &guards->added,
+			            { .kind = kind,
+			              .path = inside,
+			              .source = *file,
+			              .rule = rule,
+			              .writable = kind == NODE_PIN });
+	}
+}
+
+/* If a parent could be renamed, another file could take the guarded one's place. */
+static void pin_with_parents(struct guards *guards, struct host_file file, const struct value *rule)
+{
+	while (plan_untrusted(guards->plan, file.path)) {
+		add(guards, NODE_PIN, &file, rule);
+		if (lookup_file(path_parent(guards->plan->arena, file.path), &file) < 0)
+			return;
+	}
+}
+
+/* Applies the guard to the mounts whose whole source lies at or below the path. */
+static void overrule_mounts(struct guards *guards, enum node_kind kind, const char *path,
+                            const struct value *rule)
+{
+	for_each(mount, &guards->plan->nodes) {
+		if (mount->kind != NODE_BIND || !path_within(mount->source.path, path))
+			continue;
+		if (mount->writable)
+			mount->overruled_by = rule;
+		mount->writable = false;
+		if (kind == NODE_HIDE)
+			vector_push(guards->plan->arena, &guards->added,
+			            { .kind = kind,
+			              .path = mount->path,
+			              .source = mount->source,
+			              .rule = rule });
+	}
+}
+
+static int guard(struct guards *guards, enum node_kind kind, const char *path,
+                 const struct value *rule, struct error *err)
+{
+	struct plan *plan = guards->plan;
+	struct lookup lookup;
+
+	if (plan_expand(plan, &path, err) < 0)
+		return -1;
+	/* What the caller cannot reach today, a command that owns the folder could open up. */
+	if (lookup_path(plan->arena, path, &lookup) < 0 && errno != ENOENT && errno != ENOTDIR &&
+	    plan_untrusted(plan, lookup_destination(plan->arena, &lookup)))
+		return fail_errno_hint(err,
+		                       "repair that path: a jailed command may have changed it",
+		                       "cannot guard %s", path);
+	for_each(step, &lookup.steps)
+		pin_with_parents(guards, step->file, rule);
+	pin_with_parents(guards, lookup.file, rule);
+	overrule_mounts(guards, kind, lookup_destination(plan->arena, &lookup), rule);
+	if (!lookup.missing)
+		add(guards, kind, &lookup.file, rule);
+	else if (kind == NODE_PROTECT && !S_ISDIR(lookup.file.mode))
+		add(guards, kind, &lookup.file, rule); /* a .git file says where the hooks are */
+	if (kind == NODE_HIDE && !lookup.missing && plan->workspace.path &&
+	    path_within(plan->workspace.path, lookup.file.path))
+		return fail_hint(err, "hide a path inside it, or use --workspace none",
+		                 "%s holds the workspace", path);
+	return 0;
+}
+
+static int guard_all(struct guards *guards, enum node_kind kind, const struct values *rules,
+                     struct error *err)
+{
+	for_each(rule, rules)
+		if (guard(guards, kind, rule->text, rule, err) < 0)
+			return fail_at(err, rule->origin);
+	return 0;
+}
+
+static int guard_own_file(struct guards *guards, const char *path, const char *flag,
+                          struct error *err)
+{
+	struct plan *plan = guards->plan;
+	struct value *rule = arena_alloc(plan->arena, 1, sizeof(*rule));
+
+	*rule = (struct value){ .text = path, .origin.name = flag };
+	return guard(guards, NODE_PROTECT, path_join(plan->arena, plan->caller.folder ?: "/", path),
+	             rule, err);
+}
+
+/* Drops weaker guards at one path, and whatever a guard above makes pointless. */
+static void drop_needless(struct nodes *nodes)
+{
+	const struct node *hidden = NULL;
+	const struct node *protected = NULL;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < nodes->count; i++) {
+		const struct node node = nodes->items[i];
+		bool is_guard = node.kind >= NODE_PIN;
+
+		if (is_guard && i + 1 < nodes->count &&
+		    text_equal(nodes->items[i + 1].path, node.path))
+			continue;
+		if (hidden && path_within(node.path, hidden->path))
+			continue;
+		if (is_guard && node.kind != NODE_HIDE && protected && node.source.path &&
+		    protected->source.path && path_within(node.path, protected->path) &&
+		    path_within(node.source.path, protected->source.path))
+			continue;
+		nodes->items[kept] = node;
+		if (node.kind == NODE_HIDE)
+			hidden = &nodes->items[kept];
+		if (node.kind == NODE_PROTECT)
+		protected = &nodes->items[kept];
+		kept++;
+	}
+	nodes->count = kept;
+}
+
+int guards_add(struct plan *plan, const char *report, struct error *err)
+{
+	struct guards guards = { .plan = plan };
+
+	if (guard_all(&guards, NODE_PROTECT, &plan->policy->workspace.protect, err) < 0 ||
+	    guard_all(&guards, NODE_HIDE, &plan->policy->filesystem.hide, err) < 0 ||
+	    (report && guard_own_file(&guards, report, "--report", err) < 0))
+		return -1;
+	for_each(file, &plan->policy->files)
+		if (guard_own_file(&guards, *file, "--profile", err) < 0)
+			return -1;
+	for_each(node, &guards.added)
+		nodes_add(plan, *node);
+	nodes_sort(plan);
+	drop_needless(&plan->nodes);
+	return 0;
+}

@@ -1,0 +1,97 @@
+#include "plan/image.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "plan/grants.h"
+#include "plan/nodes.h"
+
+struct image {
+	struct plan *plan;
+	const char *root;
+	size_t others; /* the nodes that were there first */
+};
+
+enum room {
+	ROOM_FREE,
+	ROOM_TAKEN,
+	ROOM_CROWDED
+};
+
+/* Tells whether another node is at the path, or below it without a mount point in the image. */
+static enum room room_at(const struct image *image, const char *path)
+{
+	struct arena *arena = image->plan->arena;
+	enum room room = ROOM_FREE;
+
+	for (size_t i = 0; i < image->others; i++) {
+		const struct node *node = &image->plan->nodes.items[i];
+		bool gives_way = node->optional && node->kind <= NODE_LINK;
+
+		if (gives_way || !path_within(node->path, path))
+			continue;
+		if (text_equal(node->path, path))
+			return ROOM_TAKEN;
+		if (!nodes_fit(arena, node, path_join(arena, image->root, node->path + 1)))
+			room = ROOM_CROWDED;
+	}
+	return room;
+}
+
+static int add_entries(const struct image *image, const char *folder, struct error *err)
+{
+	struct arena *arena = image->plan->arena;
+	const char *host_folder = path_join(arena, image->root, folder + 1);
+	struct strings names = { 0 };
+
+	if (file_list(arena, AT_FDCWD, host_folder, &names) < 0)
+		return fail_errno_hint(err, "name a tree that you can read", "cannot list %s",
+		                       host_folder);
+	for_each(name, &names) {
+		struct node node = { .kind = NODE_BIND,
+			             .path = path_join(arena, folder, *name),
+			             .reach = REACH_OPENED,
+			             .rule = &image->plan->policy->filesystem.root };
+		enum room room = room_at(image, node.path);
+
+		if (room == ROOM_TAKEN || text_among(node.path, "/dev /sys /run"))
+			continue;
+		if (lookup_file(path_join(arena, host_folder, *name), &node.source) < 0)
+			return fail_errno(err, "cannot inspect %s in %s", *name, host_folder);
+		if (S_ISLNK(node.source.mode)) {
+			node.kind = NODE_LINK;
+			node.text = file_link(arena, AT_FDCWD, node.source.path);
+		}
+		if (S_ISDIR(node.source.mode) && room == ROOM_CROWDED) {
+			if (add_entries(image, node.path, err) < 0)
+				return -1;
+		} else if (node.text || S_ISDIR(node.source.mode) || S_ISREG(node.source.mode)) {
+			nodes_add(image->plan, node);
+		}
+	}
+	return 0;
+}
+
+static int add_image(struct plan *plan, const char *path, struct error *err)
+{
+	const char *remedy = "name a tree such as debootstrap makes, or leave --root out";
+	struct lookup lookup;
+	const char *objection;
+
+	if (plan_expand(plan, &path, err) < 0)
+		return -1;
+	if (lookup_path(plan->arena, path, &lookup) < 0)
+		return fail_errno_hint(err, remedy, "cannot find %s", path);
+	objection = caller_objection(plan->arena, &plan->caller, &lookup.file, false);
+	if (objection)
+		return fail_hint(err, remedy, "%s %s", lookup.file.path, objection);
+	if (grants_check_links(plan, &lookup, false, err) < 0)
+		return -1;
+	return add_entries(&(struct image){ plan, lookup.file.path, plan->nodes.count }, "/", err);
+}
+
+int image_add(struct plan *plan, struct error *err)
+{
+	const struct value *root = &plan->policy->filesystem.root;
+
+	return add_image(plan, root->text, err) < 0 ? fail_at(err, root->origin) : 0;
+}

@@ -1,0 +1,72 @@
+#include "plan/lookup.h"
+
+#include <errno.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+
+#define LINKS_MAX 40 /* as in the kernel */
+
+int lookup_file(const char *path, struct host_file *file)
+{
+	struct stat status;
+
+	if (lstat(path, &status) < 0)
+		return -1;
+	*file = (struct host_file){ path,           status.st_dev, status.st_ino,
+		                    status.st_mode, status.st_uid, status.st_gid };
+	return 0;
+}
+
+/* Takes the first name off *rest. A link puts its own text there in the name's place. */
+static int step(struct arena *arena, const char **rest, struct lookup *lookup, int *links)
+{
+	const char *name = text_slice(arena, *rest, strcspn(*rest, "/"));
+	const char *after = *rest + strlen(name);
+	struct host_file next;
+	const char *link;
+
+	if (!S_ISDIR(lookup->file.mode)) {
+		errno = ENOTDIR;
+		return -1;
+	}
+	if (lookup_file(path_normal(arena, path_join(arena, lookup->file.path, name)), &next) < 0)
+		return -1;
+	if (!S_ISLNK(next.mode)) {
+		if (text_equal(name, ".."))
+			vector_push(arena, &lookup->steps, { lookup->file, NULL });
+		lookup->file = next;
+		*rest = after;
+		return 0;
+	}
+	errno = ELOOP;
+	link = ++*links > LINKS_MAX ? NULL : file_link(arena, AT_FDCWD, next.path);
+	if (!link)
+		return -1;
+	vector_push(arena, &lookup->steps, { next, link });
+	*rest = text_format(arena, "%s%s", link, after);
+	return link[0] == '/' ? lookup_file("/", &lookup->file) : 0;
+}
+
+int lookup_path(struct arena *arena, const char *path, struct lookup *lookup)
+{
+	int links = 0;
+
+	*lookup = (struct lookup){ .file.path = "/", .missing = path };
+	if (lookup_file("/", &lookup->file) < 0)
+		return -1;
+	for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
+		lookup->missing = path;
+		if (step(arena, &path, lookup, &links) < 0)
+			return -1;
+	}
+	lookup->missing = NULL;
+	return 0;
+}
+
+const char *lookup_destination(struct arena *arena, const struct lookup *lookup)
+{
+	if (!lookup->missing)
+		return lookup->file.path;
+	return path_normal(arena, path_join(arena, lookup->file.path, lookup->missing));
+}

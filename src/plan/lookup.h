@@ -1,0 +1,44 @@
+/* Follows a host path one name at a time, and remembers the way. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+/* A file by its path without links, and by the identity that init will compare. */
+struct host_file {
+	const char *path;
+	dev_t device;
+	ino_t inode;
+	mode_t mode;
+	uid_t uid;
+	gid_t gid;
+};
+
+struct lookup_step {
+	struct host_file file;
+	const char *link; /* NULL for a folder that the way left again by ".." */
+};
+
+struct lookup {
+	struct host_file file; /* the end of the way, or the last thing on it that exists */
+	const char *missing;   /* the rest of the path below that; NULL if there is none */
+	struct {
+		vector_of(struct lookup_step);
+	} steps; /* what the way needs besides the file's own parents */
+};
+
+/* Looks up an absolute path. On failure, sets errno and still fills in how far it came. */
+int lookup_path(struct arena *arena, const char *path, struct lookup *lookup);
+
+/* Returns where the path leads, or would lead once its missing part exists. */
+const char *lookup_destination(struct arena *arena, const struct lookup *lookup);
+
+/* Describes the file at a path that has no links among its parents. Sets errno on failure. */
+int lookup_file(const char *path, struct host_file *file);
+
+/* Tells whether a result of stat describes that file. */
+static inline bool lookup_matches(const struct host_file *file, const struct stat *status)
+{
+	return file->device == status->st_dev && file->inode == status->st_ino;
+}

@@ -1,0 +1,40 @@
+/* The jail's file tree: adding to it, putting it in order, and asking what it shows. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Adds a node. */
+void nodes_add(struct plan *plan, struct node node);
+
+/* Adds a generated file. */
+void nodes_add_file(struct plan *plan, const char *path, const char *content);
+
+/* Adds the links and folders that a look-up passed, so that the same way exists inside. */
+void nodes_add_way(struct plan *plan, const struct lookup *lookup);
+
+/* Follows the links among the nodes added so far, in every part of path but the last. */
+const char *nodes_follow(const struct plan *plan, const char *path);
+
+/* Sorts the nodes into the order of mounting. */
+void nodes_sort(struct plan *plan);
+
+/* Sorts them, drops those that add nothing, and checks that each has a place to be mounted on. */
+int nodes_arrange(struct plan *plan, struct error *err);
+
+/* Tells whether the host file could have the node mounted on it. */
+bool nodes_fit(struct arena *arena, const struct node *node, const char *host_path);
+
+/* Returns the last mount at or above a path without links, or NULL if it is on the root itself. */
+const struct node *nodes_cover(const struct plan *plan, const char *path);
+
+/* What the command finds at a path. */
+struct sight {
+	const char *path;         /* inside, with its links followed */
+	const struct node *cover; /* as nodes_cover */
+	const char *host_path;    /* NULL if no host file is behind it */
+	bool exists;
+	bool is_folder;
+};
+
+/* Follows an absolute path through the arranged tree, as the kernel will inside. */
+struct sight nodes_look(const struct plan *plan, const char *path);

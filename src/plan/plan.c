@@ -1,0 +1,75 @@
+#include "plan/plan.h"
+
+#include "base/path.h"
+#include "plan/cpus.h"
+#include "plan/grants.h"
+#include "plan/guards.h"
+#include "plan/image.h"
+#include "plan/nodes.h"
+#include "plan/system.h"
+#include "plan/variables.h"
+
+int plan_expand(const struct plan *plan, const char **path, struct error *err)
+{
+	return caller_expand(plan->arena, &plan->caller,
+	                     plan->workspace.path ?: plan->caller.folder, path, err);
+}
+
+const char *plan_expand_inside(const struct plan *plan, const char *path)
+{
+	const char *base = plan->workspace_inside ?: JAIL_HOME;
+
+	if (path_within(path, "~"))
+		path = text_format(plan->arena, "%s%s", JAIL_HOME, path + 1);
+	return path_normal(plan->arena, path_join(plan->arena, base, path));
+}
+
+const char *plan_untrusted(const struct plan *plan, const char *path)
+{
+	for_each(folder, &plan->untrusted) {
+		const char *rest = path_within(path, *folder);
+
+		if (rest && rest[0] != '\0')
+			return *folder;
+	}
+	return NULL;
+}
+
+static int choose_workdir(struct plan *plan, struct error *err)
+{
+	const struct value *workdir = &plan->policy->process.workdir;
+	struct sight sight;
+
+	plan->workdir = plan_expand_inside(plan, workdir->text);
+	if (workdir->text[0] == '\0')
+		return 0;
+	sight = nodes_look(plan, plan->workdir);
+	if (sight.exists && sight.is_folder)
+		return 0;
+	error_set(err, 0, "name a folder in the workspace, or grant it with --allow-read",
+	          "there is no folder %s inside the jail", plan->workdir);
+	return fail_at(err, workdir->origin);
+}
+
+int plan_resolve(struct arena *arena, const struct policy *policy, const char *report,
+                 struct plan *plan, struct error *err)
+{
+	bool has_image = policy->filesystem.root.text[0] != '\0';
+
+	*plan = (struct plan){ .arena = arena, .policy = policy };
+	caller_describe(arena, &plan->caller);
+	if (!has_image)
+		system_add_host(plan);
+	system_add_own(plan);
+	/* Grants come after the system's nodes, so that they replace them. */
+	if (cpus_choose(plan, err) < 0 || grants_add(plan, err) < 0)
+		return -1;
+	/* An image is cut to fit around everything else. */
+	if (has_image && image_add(plan, err) < 0)
+		return -1;
+	/* Guards go wherever the finished layout shows their paths. */
+	if (nodes_arrange(plan, err) < 0 || guards_add(plan, report, err) < 0)
+		return -1;
+	variables_choose(plan);
+	return choose_workdir(plan, err);
+}

@@ -1,0 +1,79 @@
+/* A policy resolved against this host. Making a plan creates and changes nothing. */
+#pragma once
+
+#include <sched.h>
+
+#include "plan/caller.h"
+#include "policy/policy.h"
+
+#define JAIL_HOME "/home/jail"
+#define JAIL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+enum node_kind {
+	NODE_FOLDER,
+	NODE_LINK,
+	NODE_FILE,
+	/* From here on, each is a mount. */
+	NODE_SCRATCH, /* a folder of the private tmpfs */
+	NODE_PROC,
+	NODE_PTS,
+	NODE_DEVICE,
+	NODE_BIND,
+	/* From here on, each is mounted on something that an earlier mount shows. */
+	NODE_PIN, /* a mount point cannot be removed or renamed */
+	NODE_PROTECT,
+	NODE_HIDE,
+};
+
+/* How a root caller's jail gets at a source. An unprivileged caller's has the caller's access. */
+enum node_reach {
+	REACH_PUBLIC,   /* init opens it, as a stranger to the host */
+	REACH_OPENED,   /* the supervisor opens it; inside, it is a stranger's all the same */
+	REACH_AS_OWNER, /* the supervisor opens it, and makes the jail its owner */
+};
+
+/* One thing in the jail's file tree. */
+struct node {
+	enum node_kind kind;
+	const char *path; /* inside */
+	const char *text; /* a link's target, or a file's content */
+	struct host_file source;
+	enum node_reach reach;
+	bool writable;
+	bool optional;                    /* gives way to anything that it conflicts with */
+	const struct value *rule;         /* the setting behind it, or NULL */
+	const struct value *overruled_by; /* the guard that took a grant's write access away */
+	size_t order;                     /* of two at one path, the later wins */
+};
+
+struct nodes {
+	vector_of(struct node);
+};
+
+struct plan {
+	struct arena *arena;
+	const struct policy *policy;
+	struct caller caller;
+	struct host_file workspace; /* its path is NULL if there is none */
+	const char *workspace_inside;
+	struct strings untrusted;    /* host folders that an earlier command may have written */
+	struct nodes nodes;          /* in the order of mounting */
+	struct strings to_create;    /* write folders that the workspace lacks, relative to it */
+	struct strings tool_folders; /* for the start of PATH */
+	struct strings env;
+	const char *workdir;
+	cpu_set_t cpus;
+};
+
+/* Resolves the policy. report is a host file to keep the command from writing, or NULL. */
+int plan_resolve(struct arena *arena, const struct policy *policy, const char *report,
+                 struct plan *plan, struct error *err);
+
+/* Makes a path from a setting absolute on the host: a relative one starts at the workspace. */
+int plan_expand(const struct plan *plan, const char **path, struct error *err);
+
+/* Does the same for a place inside, where "~" is the jail's home. */
+const char *plan_expand_inside(const struct plan *plan, const char *path);
+
+/* Returns the untrusted folder that the host path lies below, or NULL. */
+const char *plan_untrusted(const struct plan *plan, const char *path);

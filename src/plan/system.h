@@ -1,0 +1,10 @@
+/* What every jail's root holds. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Adds the host's programs and libraries, and the few parts of /etc that they need. */
+void system_add_host(struct plan *plan);
+
+/* Adds what is the jail's own: /dev, /proc, the scratch folders and the generated files. */
+void system_add_own(struct plan *plan);
