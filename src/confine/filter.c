@@ -1,0 +1,172 @@
+#include "confine/filter.h"
+
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define WAIT_KILLABLE_RECV (1U << 5) /* Linux 5.19 */
+#define SHORT_JUMP_MAX 255
+
+/* The kernel ignores the data of a trap, so it can hold the errno for filter_install. */
+#define TRAP(error) (SECCOMP_RET_USER_NOTIF | (error))
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
+#define IF_EQUAL(value, skip_if, skip_else) \
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, skip_if, skip_else)
+#define JUMP(distance) BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(distance))
+
+#define PASS_CHECK_LENGTH 6
+
+enum fate {
+	FATE_ABSENT,
+	FATE_ALLOW,
+	FATE_TRAP,
+	FATE_PASS_ONLY,
+	FATE_BY_ARGUMENTS
+};
+
+/* The numbers from first up to the next range's. The last range has x32's numbers too. */
+struct range {
+	uint32_t first;
+	enum fate fate;
+};
+
+struct layout {
+	struct arena *arena;
+	struct filter filter;
+	size_t pass_check; /* where it starts; the argument rules follow it */
+};
+
+static enum fate fate_of(const struct syscall_policy *policy, const struct syscall *call)
+{
+	struct verdict verdict = syscalls_decide(policy, call);
+
+	if (verdict.allowed)
+		return call->has_rules ? FATE_BY_ARGUMENTS : FATE_ALLOW;
+	if (call->number == SYS_execve || call->number == SYS_sendmsg)
+		return FATE_PASS_ONLY;
+	return call->group->stance >= STANCE_ABSENT ? FATE_ABSENT : FATE_TRAP;
+}
+
+static size_t find_ranges(const struct syscall_policy *policy, struct range *ranges)
+{
+	enum fate fates[SYSCALL_NUMBERS + 1] = { FATE_ABSENT };
+	size_t count = 0;
+
+	for (const struct syscall *call = syscalls; call->name; call++)
+		if (call->number >= 0)
+			fates[call->number] = fate_of(policy, call);
+	for (uint32_t number = 0; number < COUNT_OF(fates); number++)
+		if (number == 0 || fates[number] != fates[number - 1])
+			ranges[count++] = (struct range){ number, fates[number] };
+	return count;
+}
+
+static size_t search_length(size_t ranges)
+{
+	size_t lower;
+
+	if (ranges <= 1)
+		return 1;
+	lower = search_length(ranges / 2);
+	return 1 + (lower > SHORT_JUMP_MAX) + lower + search_length(ranges - ranges / 2);
+}
+
+static void emit(struct layout *layout, struct sock_filter instruction)
+{
+	vector_push(layout->arena, &layout->filter, instruction);
+}
+
+static void emit_fate(struct layout *layout, enum fate fate)
+{
+	size_t to_pass_check = layout->pass_check - layout->filter.count - 1;
+	const struct sock_filter instructions[] = {
+		[FATE_ABSENT] = RETURN(SECCOMP_RET_ERRNO | ENOSYS),
+		[FATE_ALLOW] = RETURN(SECCOMP_RET_ALLOW),
+		[FATE_TRAP] = RETURN(TRAP(EPERM)),
+		[FATE_PASS_ONLY] = JUMP(to_pass_check),
+		[FATE_BY_ARGUMENTS] = JUMP(to_pass_check + PASS_CHECK_LENGTH),
+	};
+
+	emit(layout, instructions[fate]);
+}
+
+static void emit_search(struct layout *layout, const struct range *ranges, size_t count)
+{
+	size_t half = count / 2;
+	size_t lower = search_length(half);
+	struct sock_filter test =
+	        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, ranges[half].first, (uint8_t)lower, 0);
+
+	if (count == 1) {
+		emit_fate(layout, ranges->fate);
+		return;
+	}
+	if (lower > SHORT_JUMP_MAX) {
+		test.jt = 0;
+		test.jf = 1;
+	}
+	emit(layout, test);
+	if (lower > SHORT_JUMP_MAX)
+		emit(layout, (struct sock_filter)JUMP(lower));
+	emit_search(layout, ranges, half);
+	emit_search(layout, ranges + half, count - half);
+}
+
+struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass)
+{
+	const struct sock_filter prologue[] = {
+		LOAD(offsetof(struct seccomp_data, arch)),
+		IF_EQUAL(FILTER_ARCH, 1, 0),
+		RETURN(TRAP(ENOSYS)),
+		LOAD(offsetof(struct seccomp_data, nr)),
+	};
+	const struct sock_filter pass_check[PASS_CHECK_LENGTH] = {
+		LOAD(offsetof(struct seccomp_data, args[5])),
+		IF_EQUAL((uint32_t)pass, 0, 3),
+		LOAD(offsetof(struct seccomp_data, args[5]) + sizeof(uint32_t)),
+		IF_EQUAL((uint32_t)(pass >> 32), 0, 1),
+		RETURN(SECCOMP_RET_ALLOW),
+		RETURN(TRAP(EPERM)),
+	};
+	struct range ranges[SYSCALL_NUMBERS + 1];
+	size_t count = find_ranges(policy, ranges);
+	struct layout layout = { .arena = arena,
+		                 .pass_check = COUNT_OF(prologue) + search_length(count) };
+
+	for_each_of(instruction, prologue)
+		emit(&layout, *instruction);
+	emit_search(&layout, ranges, count);
+	for_each_of(instruction, pass_check)
+		emit(&layout, *instruction);
+	for (size_t i = 0; i < filter_argument_length; i++)
+		emit(&layout, filter_argument_program[i]);
+	return layout.filter;
+}
+
+static int load(const struct filter *filter, unsigned flags)
+{
+	struct sock_fprog program = { (unsigned short)filter->count, filter->items };
+
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+int filter_install(struct filter *filter, int *listener, struct error *err)
+{
+	*listener = load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE_RECV);
+	if (*listener < 0 && errno == EINVAL)
+		*listener = load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	if (*listener >= 0)
+		return 0;
+	if (errno == EBUSY) {
+		for_each(instruction, filter)
+			if (instruction->code == (BPF_RET | BPF_K) &&
+			    (instruction->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_USER_NOTIF)
+				instruction->k =
+				        SECCOMP_RET_ERRNO | (instruction->k & SECCOMP_RET_DATA);
+		if (load(filter, 0) == 0)
+			return 0;
+	}
+	return fail_errno_hint(err, "jail needs a kernel with CONFIG_SECCOMP_FILTER",
+	                       "cannot load the seccomp filter");
+}

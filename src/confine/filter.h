@@ -1,0 +1,41 @@
+/*
+ * The command's seccomp filter: a binary search over ranges of call numbers, ahead of the argument
+ * rules that libseccomp compiled at build time.
+ *
+ * A refused call traps to the supervisor, which names it and answers with its errno.
+ */
+#pragma once
+
+#include <linux/audit.h>
+#include <linux/filter.h>
+
+#include "policy/syscalls.h"
+
+#if defined(__x86_64__)
+#define FILTER_ARCH AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define FILTER_ARCH AUDIT_ARCH_AARCH64
+#else
+#error "jail supports x86-64 and arm64"
+#endif
+
+struct filter {
+	vector_of(struct sock_filter);
+};
+
+/* Generated from argument_rules. */
+extern const struct sock_filter filter_argument_program[];
+extern const size_t filter_argument_length;
+
+/*
+ * Lays out the filter for a policy. To hand over its listener and start the program, the launching
+ * process needs sendmsg and execve whatever the policy says. These two, which take three arguments,
+ * are let through when their sixth is pass: a random number that execve leaves no copy of.
+ */
+struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass);
+
+/*
+ * Installs the filter. *listener is -1 where an outer sandbox holds the one listener that a process
+ * may have; calls are then refused with their errno directly.
+ */
+int filter_install(struct filter *filter, int *listener, struct error *err);

@@ -1,0 +1,28 @@
+/* The jail's one user and group: who they are outside, and how they are mapped. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct ids {
+	uid_t inside_uid;
+	gid_t inside_gid;
+	uid_t outside_uid;
+	gid_t outside_gid;
+	bool privileged; /* the caller is root, and the jail is somebody else outside */
+};
+
+/* An unprivileged caller's jail is the caller. Root's gets ids that no account uses. */
+int ids_choose(uid_t inside_uid, gid_t inside_gid, struct ids *ids, struct error *err);
+
+/* Writes the maps of init's new user namespace. Called by the supervisor. */
+int ids_map(const struct ids *ids, pid_t init, struct error *err);
+
+/* Becomes the jail's user. Called by init, which keeps its capabilities. */
+int ids_assume(const struct ids *ids, struct error *err);
+
+/* Opens a user namespace that, as a mount's idmap, shows the owner's files as the jail's. */
+int ids_open_idmap(const struct ids *ids, uid_t owner, gid_t group);

@@ -1,0 +1,257 @@
+#include "confine/rootfs.h"
+
+#include <inttypes.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "confine/mounts.h"
+
+/* Holds the files that are mounted over others. */
+#define STAGE "run/jail"
+#define HIDDEN_FILE STAGE "/hidden"
+#define HIDDEN_FOLDER STAGE "/empty"
+
+#define BYTES_PER_INODE 1024 /* about what the kernel spends on one */
+#define INODES_MIN 16384
+#define TERMINALS_MAX "256"
+#define UMOUNT_DETACH 2 /* MNT_DETACH, whose header clashes with linux/mount.h */
+
+struct builder {
+	struct arena *arena;
+	struct rootfs *rootfs;
+	unsigned staged;
+};
+
+/* No link is followed on the way to a mount point, since the workspace may hold any. */
+static int open_inside(int folder, const char *path)
+{
+	return fd_open(folder, path[0] ? path : ".", O_PATH | O_NOFOLLOW,
+	               RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+/* Things are created only on the jail's own two file systems, never on the host's. */
+static bool is_own(const struct rootfs *rootfs, int folder)
+{
+	struct stat status;
+
+	return fstat(folder, &status) == 0 &&
+	       (status.st_dev == rootfs->root_device || status.st_dev == rootfs->scratch_device);
+}
+
+/* Opens the folder or file at an absolute path, and creates it and its parents if need be. */
+static int reach(struct builder *builder, const char *path, bool as_folder)
+{
+	auto_close int parent = -1;
+	int fd = open_inside(builder->rootfs->root, path + 1);
+
+	if (fd >= 0 || errno != ENOENT)
+		return fd;
+	parent = reach(builder, path_parent(builder->arena, path), true);
+	if (parent < 0)
+		return -1;
+	errno = ENOENT;
+	if (!is_own(builder->rootfs, parent) ||
+	    (as_folder ? mkdirat(parent, path_name(path), 0755)
+	               : mknodat(parent, path_name(path), S_IFREG | 0644, 0)) < 0)
+		return -1;
+	return open_inside(parent, path_name(path));
+}
+
+/* Attaches a detached tree, or passes on the failure to make it. Closes it. */
+static int attach(struct builder *builder, int new_tree, const char *path, bool as_folder)
+{
+	auto_close int tree = new_tree;
+	auto_close int target = tree < 0 ? -1 : reach(builder, path, as_folder);
+
+	return target < 0 ? -1 : mounts_attach(tree, target);
+}
+
+/* Like mounts_copy, but read-only. */
+static int copy_read_only(int folder, const char *path)
+{
+	auto_close int tree = mounts_copy(folder, path);
+
+	return tree < 0 || mounts_restrict(tree, MOUNT_ATTR_RDONLY) < 0 ? -1 : take_fd(&tree);
+}
+
+static int write_file(int folder, const char *name, const char *content)
+{
+	auto_close int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+	return fd < 0 ? -1 : fd_write_all(fd, content, strlen(content));
+}
+
+static int add_entry(struct builder *builder, const struct node *node)
+{
+	auto_close int parent = reach(builder, path_parent(builder->arena, node->path), true);
+	const char *name = path_name(node->path);
+	const char *staged;
+
+	if (parent < 0)
+		return -1;
+	if (is_own(builder->rootfs, parent))
+		return node->kind == NODE_LINK ? symlinkat(node->text, parent, name)
+		                               : write_file(parent, name, node->text);
+	errno = EROFS;
+	staged = text_format(builder->arena, STAGE "/%u", builder->staged++);
+	if (node->kind == NODE_LINK || write_file(builder->rootfs->root, staged, node->text) < 0)
+		return -1;
+	return attach(builder, copy_read_only(builder->rootfs->root, staged), node->path, false);
+}
+
+static int add_scratch(struct builder *builder, const struct node *node)
+{
+	const char *name = text_format(builder->arena, "%u", builder->staged++);
+
+	if (mkdirat(builder->rootfs->scratch, name,
+	            text_equal(node->path, JAIL_HOME) ? 0700 : 01777) < 0)
+		return -1;
+	return attach(builder, mounts_copy(builder->rootfs->scratch, name), node->path, true);
+}
+
+int rootfs_guard(int root, int target, enum node_kind kind)
+{
+	auto_close int tree = -1;
+	struct stat status;
+
+	if (kind == NODE_PIN)
+		tree = mounts_copy(target, "");
+	else if (kind == NODE_PROTECT)
+		tree = copy_read_only(target, "");
+	else if (fstat(target, &status) == 0)
+		tree = copy_read_only(root, S_ISDIR(status.st_mode) ? HIDDEN_FOLDER : HIDDEN_FILE);
+	return tree < 0 ? -1 : mounts_attach(tree, target);
+}
+
+static int add_guard(struct builder *builder, const struct node *node, struct error *err)
+{
+	auto_close int target = open_inside(builder->rootfs->root, node->path + 1);
+
+	if (target >= 0 && node->source.path && mounts_verify(target, &node->source, err) < 0)
+		return -1;
+	if (target < 0 || rootfs_guard(builder->rootfs->root, target, node->kind) < 0)
+		return fail_errno(err, "cannot guard %s", node->path);
+	return 0;
+}
+
+/* Sets errno on failure. tree is the node's source, if it has one. */
+static int add_node(struct builder *builder, const struct node *node, int tree)
+{
+	static const char *const pts_options[] = { "ptmxmode", "0666",        "mode", "0620",
+		                                   "max",      TERMINALS_MAX, NULL };
+	auto_close int folder = -1;
+
+	switch (node->kind) {
+	case NODE_FOLDER:
+		folder = reach(builder, node->path, true);
+		return folder < 0 ? -1 : 0;
+	case NODE_LINK:
+	case NODE_FILE:
+		return add_entry(builder, node);
+	case NODE_SCRATCH:
+		return add_scratch(builder, node);
+	case NODE_PROC:
+		return attach(builder, mounts_new("proc", NULL, MOUNTS_PLAIN | MOUNT_ATTR_NOEXEC),
+		              node->path, true);
+	case NODE_PTS:
+		return attach(
+		        builder,
+		        mounts_new("devpts", pts_options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+		        node->path, true);
+	default:
+		return attach(builder, tree, node->path, S_ISDIR(node->source.mode));
+	}
+}
+
+static int new_tmpfs(const char *const *options, dev_t *device)
+{
+	auto_close int mount = mounts_new("tmpfs", options, MOUNTS_PLAIN);
+	struct stat status;
+
+	if (mount < 0 || fstat(mount, &status) < 0)
+		return -1;
+	*device = status.st_dev;
+	return take_fd(&mount);
+}
+
+/*
+ * Older kernels copy from and mount on only what is attached. The root is stacked on the host's
+ * "/", where it hides nothing, since a look-up starts underneath whatever is mounted there. The
+ * whole scratch file system goes on /tmp, where the plan always mounts something over it.
+ */
+static int lay_ground(struct builder *builder, uint64_t size)
+{
+	struct rootfs *rootfs = builder->rootfs;
+	uint64_t bytes = MIN(size, GIB << 20); /* a tmpfs without a size reports no use */
+	const char *const root_options[] = { "mode", "0755", NULL };
+	const char *const scratch_options[] = {
+		"size",
+		text_format(builder->arena, "%" PRIu64, bytes),
+		"nr_inodes",
+		text_format(builder->arena, "%" PRIu64,
+		            MAX(MIN(size, 64 * GIB) / BYTES_PER_INODE, INODES_MIN)),
+		NULL,
+	};
+	auto_close int host = open("/", O_PATH | O_CLOEXEC);
+
+	rootfs->root = new_tmpfs(root_options, &rootfs->root_device);
+	if (host < 0 || rootfs->root < 0 || mounts_attach(rootfs->root, host) < 0)
+		return -1;
+	rootfs->scratch = new_tmpfs(scratch_options, &rootfs->scratch_device);
+	if (rootfs->scratch < 0 ||
+	    attach(builder, fcntl(rootfs->scratch, F_DUPFD_CLOEXEC, 0), "/tmp", true) < 0)
+		return -1;
+	if (mkdirat(rootfs->root, "run", 0755) < 0 || mkdirat(rootfs->root, STAGE, 0755) < 0 ||
+	    mkdirat(rootfs->root, HIDDEN_FOLDER, 0555) < 0)
+		return -1;
+	return mknodat(rootfs->root, HIDDEN_FILE, S_IFREG, 0);
+}
+
+static int add_nodes(struct builder *builder, const struct plan *plan, struct sources *sources,
+                     struct error *err)
+{
+	for (size_t i = 0; i < plan->nodes.count; i++) {
+		const struct node *node = &plan->nodes.items[i];
+		int tree = take_fd(&sources->trees[i]);
+
+		if (node->kind >= NODE_PIN) {
+			if (add_guard(builder, node, err) < 0)
+				return -1;
+			continue;
+		}
+		if (tree < 0 && node->kind >= NODE_DEVICE &&
+		    (tree = sources_open_one(node, err)) < 0)
+			return -1;
+		if (add_node(builder, node, tree) < 0)
+			return fail_errno(err, "cannot set up %s", node->path);
+	}
+	return 0;
+}
+
+int rootfs_build(const struct plan *plan, struct sources *sources, struct rootfs *rootfs,
+                 struct error *err)
+{
+	auto_arena struct arena arena = { 0 };
+	struct builder builder = { .arena = &arena, .rootfs = rootfs };
+	mode_t callers_mask = umask(0);
+
+	if (lay_ground(&builder, plan->policy->filesystem.tmp_size.number) < 0)
+		return fail_errno(err, "cannot mount a tmpfs");
+	if (add_nodes(&builder, plan, sources, err) < 0)
+		return -1;
+	umask(callers_mask);
+	if (mounts_seal(rootfs->root) < 0)
+		return fail_errno(err, "cannot make the root read-only");
+	return 0;
+}
+
+int rootfs_pivot(const struct rootfs *rootfs, struct error *err)
+{
+	/* This stacks the host's root on ours, so no folder is needed to put it in. */
+	if (fchdir(rootfs->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
+		return fail_errno(err, "cannot pivot");
+	if (syscall(SYS_umount2, ".", UMOUNT_DETACH) < 0)
+		return fail_errno(err, "cannot detach the host's root");
+	return 0;
+}

@@ -1,0 +1,42 @@
+/* Pid 1 of the jail: builds it, drops everything, then starts commands and reaps. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "base/process.h"
+#include "confine/filter.h"
+#include "confine/rootfs.h"
+
+/* What the supervisor settles before the clone. */
+struct init_orders {
+	const struct plan *plan;
+	const struct process_title *title;
+	struct ids ids;
+	struct sources sources;
+	int channel;
+	uint64_t process_rlimit;  /* or VALUE_NONE */
+	struct rlimit open_files; /* the caller's; the supervisor has raised its own */
+	bool moved_to_cgroup;     /* after the clone, so the cgroup namespace must be made anew */
+};
+
+struct init_command {
+	uint32_t id;
+	pid_t pid;
+};
+
+struct init {
+	struct init_orders orders;
+	struct arena arena;
+	struct rootfs rootfs;
+	struct filter filter;
+	uint64_t pass; /* see filter_build */
+	int oom_score; /* init's own oom_score_adj */
+	int children;  /* a signalfd for SIGCHLD */
+	int terminal;  /* the jail's side of the command's terminal, or -1 */
+	struct {
+		vector_of(struct init_command);
+	} commands;
+};
+
+/* Runs in the new namespaces until the supervisor says stop, or goes. Returns an exit status. */
+int init_main(const struct init_orders *orders);

@@ -1,0 +1,227 @@
+#include "init/launch.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "policy/environment.h"
+
+struct launch {
+	struct init *init;
+	struct start *start;
+	uint32_t id;
+};
+
+static int tell(const struct launch *launch, enum message_type type, int value, int fd)
+{
+	return message_send(launch->init->orders.channel,
+	                    (struct message_head){ type, launch->id, value },
+	                    &(struct message_load){
+	                            .fds = &fd, .fd_count = fd >= 0, .pass = launch->init->pass });
+}
+
+static bool reads_terminal(const struct start *start)
+{
+	for (size_t i = 0; i < start->fd_count; i++)
+		if (start->fds[i].number == STDIN_FILENO)
+			return start->fds[i].fd == START_FD_TERMINAL;
+	return false;
+}
+
+/*
+ * Init leads the terminal's session. Were the command its leader, the kernel would take its process
+ * group for an orphan, and Ctrl-Z would not stop it.
+ */
+static int open_terminal(const struct launch *launch, struct error *err)
+{
+	const struct start_terminal *wanted = &launch->start->terminal;
+	auto_close int master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+	int *terminal = &launch->init->terminal;
+
+	if (master >= 0 && unlockpt(master) == 0)
+		*terminal = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	if (*terminal < 0 || tcsetattr(master, TCSANOW, &wanted->modes) < 0 ||
+	    ioctl(master, TIOCSWINSZ, &wanted->size) < 0)
+		return fail_errno(err, "cannot make a terminal");
+	/* No keys would ever arrive otherwise, so opening /dev/tty had better fail than wait. */
+	if (reads_terminal(launch->start) && ioctl(*terminal, TIOCSCTTY, 0) < 0)
+		return fail_errno(err, "cannot take control of the terminal");
+	return tell(launch, MESSAGE_TERMINAL, 0, master) < 0
+	               ? fail_errno(err, "cannot hand over the terminal")
+	               : 0;
+}
+
+static int lead_group(const struct launch *launch, struct error *err)
+{
+	sigset_t all;
+
+	/* Blocked, SIGTTOU does not keep a background group from taking the terminal. */
+	sigfillset(&all);
+	if (sigprocmask(SIG_BLOCK, &all, NULL) < 0 || setpgid(0, 0) < 0 ||
+	    (reads_terminal(launch->start) && tcsetpgrp(launch->init->terminal, getpid()) < 0))
+		return fail_errno(err, "cannot start a process group");
+	sigemptyset(&all);
+	return sigprocmask(SIG_SETMASK, &all, NULL) < 0
+	               ? fail_errno(err, "cannot unblock the signals")
+	               : 0;
+}
+
+static int keep_to_cpus(const struct launch *launch, struct error *err)
+{
+	if (sched_setaffinity(0, sizeof(cpu_set_t), &launch->init->orders.plan->cpus) < 0)
+		return fail_errno(err, "cannot keep the command to its CPUs");
+	return 0;
+}
+
+static int enter_folder(const struct launch *launch, struct error *err)
+{
+	if (chdir(launch->start->folder) < 0)
+		return fail_errno_hint(err, "choose another folder with --workdir",
+		                       "cannot enter %s", launch->start->folder);
+	return 0;
+}
+
+/* Every other descriptor here closes on exec. */
+static int place_descriptors(const struct launch *launch, struct error *err)
+{
+	struct start *start = launch->start;
+	int *channel = &launch->init->orders.channel;
+	int clear = 0;
+	int moved;
+
+	/* First move them all above their new numbers, so that none overwrites another. */
+	for (size_t i = 0; i < start->fd_count; i++)
+		clear = MAX(clear, start->fds[i].number + 1);
+	moved = fcntl(*channel, F_DUPFD_CLOEXEC, clear);
+	if (moved < 0)
+		return fail_errno(err, "cannot move a descriptor");
+	*channel = moved;
+	for (struct start_fd *entry = start->fds; entry < start->fds + start->fd_count; entry++)
+		entry->fd =
+		        fcntl(entry->fd == START_FD_TERMINAL ? launch->init->terminal : entry->fd,
+		              F_DUPFD_CLOEXEC, clear);
+	for (struct start_fd *entry = start->fds; entry < start->fds + start->fd_count; entry++)
+		if (dup2(entry->fd, entry->number) < 0)
+			return fail_errno(err, "cannot set up descriptor %d", entry->number);
+	return 0;
+}
+
+static int install_filter(const struct launch *launch, struct error *err)
+{
+	int listener;
+
+	if (filter_install(&launch->init->filter, &listener, err) < 0)
+		return -1;
+	return tell(launch, MESSAGE_LAUNCHED, 0, listener) < 0
+	               ? fail_errno(err, "cannot hand over the seccomp listener")
+	               : 0;
+}
+
+static int restore_file_limit(const struct launch *launch, struct error *err)
+{
+	const struct rlimit *callers = &launch->init->orders.open_files;
+
+	return setrlimit(RLIMIT_NOFILE, callers) < 0
+	               ? fail_errno(err, "cannot restore RLIMIT_NOFILE")
+	               : 0;
+}
+
+static int (*const steps[])(const struct launch *launch, struct error *err) = {
+	lead_group,
+	keep_to_cpus,
+	enter_folder,
+	place_descriptors,
+	restore_file_limit,
+	/* Last: the policy may refuse any call that the steps above make. */
+	install_filter,
+};
+
+static struct strings candidates(struct arena *arena, const struct start *start)
+{
+	const char *search = environment_get(&start->env, "PATH") ?: JAIL_PATH;
+	struct strings paths = { 0 };
+
+	if (strchr(start->program, '/') || start->program[0] == '\0') {
+		vector_push(arena, &paths, start->program);
+		return paths;
+	}
+	do {
+		size_t length = strcspn(search, ":");
+
+		vector_push(arena, &paths,
+		            path_join(arena, length ? text_slice(arena, search, length) : ".",
+		                      start->program));
+		search += length;
+	} while (*search++);
+	return paths;
+}
+
+/* Searches as execvp does. Returns the errno that best explains why nothing ran. */
+static int execute(const struct launch *launch, const struct strings *paths)
+{
+	static const char *const nothing[] = { NULL };
+	const struct start *start = launch->start;
+	int error = ENOENT;
+
+	for_each(path, paths) {
+		syscall(SYS_execve, *path, start->argv.items, start->env.items ?: nothing, 0, 0,
+		        launch->init->pass);
+		if (errno == EACCES)
+			error = EACCES;
+		else if (errno != ENOENT && (errno != ENOTDIR || paths->count == 1))
+			return errno;
+	}
+	return error;
+}
+
+static void become_command(const struct launch *launch)
+{
+	struct strings paths = candidates(&launch->init->arena, launch->start);
+	struct error err;
+
+	for_each_of(step, steps) {
+		if ((*step)(launch, &err) < 0) {
+			message_send_error(launch->init->orders.channel, launch->id, &err);
+			return;
+		}
+	}
+	tell(launch, MESSAGE_EXEC_FAILED, execute(launch, &paths), -1);
+}
+
+/* The child inherits the highest score, so that a lack of memory takes a command and not init. */
+static pid_t fork_as_first_victim(const struct init *init)
+{
+	static const char highest[] = "1000";
+	char own[16];
+	ssize_t length = pread(init->oom_score, own, sizeof(own), 0);
+	pid_t pid;
+	int error;
+
+	if (length < 0 || pwrite(init->oom_score, highest, strlen(highest), 0) < 0)
+		return -1;
+	pid = fork();
+	error = errno;
+	if (pid != 0 && pwrite(init->oom_score, own, (size_t)length, 0) < 0)
+		error = pid < 0 ? error : errno;
+	errno = error;
+	return pid;
+}
+
+pid_t launch_command(struct init *init, uint32_t id, struct start *start, struct error *err)
+{
+	const struct launch launch = { init, start, id };
+	pid_t pid;
+
+	if (start->terminal.wanted && open_terminal(&launch, err) < 0)
+		return -1;
+	pid = fork_as_first_victim(init);
+	if (pid < 0)
+		return fail_errno(err, "cannot start a process for the command");
+	if (pid == 0) {
+		become_command(&launch);
+		_exit(EXIT_FAILURE);
+	}
+	return pid;
+}

@@ -1,0 +1,144 @@
+#include "limits/census.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+enum {
+	STAT_PARENT = 4,
+	STAT_USER = 14,
+	STAT_SYSTEM,
+	STAT_CHILD_USER,
+	STAT_CHILD_SYSTEM,
+	STAT_THREADS = 20,
+	STAT_STARTED = 22,
+};
+
+static int peek(int proc, const char *folder, const char *name, char *text, size_t size)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	return file_peek(proc, path, text, size);
+}
+
+static int read_stat(int proc, struct census_process *process)
+{
+	uint64_t fields[STAT_STARTED + 1] = { 0 };
+	char text[1024];
+	char *at;
+
+	if (peek(proc, process->folder, "stat", text, sizeof(text)) < 0)
+		return -1;
+	/* The name can hold anything, so the numbers start after the last ") S". */
+	at = strrchr(text, ')');
+	errno = ESRCH;
+	if (!at || strlen(at) < 3)
+		return -1;
+	at += 3;
+	for (size_t field = STAT_PARENT; field < COUNT_OF(fields); field++)
+		fields[field] = strtoull(at, &at, 10);
+	process->parent = (pid_t)fields[STAT_PARENT];
+	process->started = fields[STAT_STARTED];
+	process->threads = fields[STAT_THREADS];
+	process->own_ticks = fields[STAT_USER] + fields[STAT_SYSTEM];
+	process->reaped_ticks = fields[STAT_CHILD_USER] + fields[STAT_CHILD_SYSTEM];
+	return 0;
+}
+
+/* Returns false for a task that has no memory left. */
+static bool read_memory(int proc, struct census_process *process)
+{
+	char text[4096];
+
+	peek(proc, process->folder, "status", text, sizeof(text));
+	process->private_bytes =
+	        KIB * (text_field_number(text, "RssAnon:") + text_field_number(text, "VmSwap:") +
+	               text_field_number(text, "VmPTE:"));
+	process->shared_bytes = KIB * text_field_number(text, "RssShmem:");
+	return text_field(text, "RssAnon:");
+}
+
+/* Once its main thread has ended, a process shows its memory only under its other threads. */
+static void read_memory_of_threads(struct arena *arena, int proc, struct census_process *process)
+{
+	const char *tasks = text_format(arena, "%s/task", process->folder);
+	struct strings threads = { 0 };
+
+	file_list(arena, proc, tasks, &threads);
+	for_each(thread, &threads) {
+		process->folder = text_format(arena, "%s/%s", tasks, *thread);
+		if (read_memory(proc, process))
+			return;
+	}
+}
+
+int census_take(struct arena *arena, int proc, struct census *census)
+{
+	struct strings names = { 0 };
+
+	*census = (struct census){ 0 };
+	if (file_list(arena, proc, ".", &names) < 0)
+		return -1;
+	for_each(name, &names) {
+		struct census_process process = { .folder = *name };
+		uint64_t pid;
+
+		if (!text_to_number(*name, INT32_MAX, &pid))
+			continue;
+		process.pid = (pid_t)pid;
+		if (read_stat(proc, &process) < 0) {
+			if (errno != ENOENT && errno != ESRCH)
+				return -1;
+			continue;
+		}
+		if (pid != 1 && !read_memory(proc, &process) && process.threads > 1)
+			read_memory_of_threads(arena, proc, &process);
+		vector_push(arena, census, process);
+	}
+	return 0;
+}
+
+/* Other shared memory is counted where it lives, whether or not it is mapped. */
+static uint64_t anonymous_shared_bytes(int proc, const struct census_process *process)
+{
+	auto_arena struct arena arena = { 0 };
+	auto_close int fd = openat(proc, text_format(&arena, "%s/smaps", process->folder),
+	                           O_RDONLY | O_CLOEXEC);
+	FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+	bool anonymous = false;
+	uint64_t total = 0;
+	char line[512];
+
+	if (!maps)
+		return process->shared_bytes;
+	take_fd(&fd);
+	while (fgets(line, sizeof(line), maps)) {
+		if (strstr(line, " /dev/zero (deleted)") || strstr(line, " [anon_shmem:")) {
+			anonymous = true;
+		} else if (anonymous && text_after(line, "Pss:")) {
+			total += KIB * text_field_number(line, "Pss:");
+			anonymous = false;
+		}
+	}
+	fclose(maps);
+	return total;
+}
+
+uint64_t census_exact_bytes(int proc, const struct census_process *process)
+{
+	char text[2048];
+
+	if (process->private_bytes + process->shared_bytes == 0)
+		return 0;
+	/* One that has ended costs nothing. One that hides its maps is charged in full. */
+	if (peek(proc, process->folder, "smaps_rollup", text, sizeof(text)) < 0)
+		return errno == ENOENT || errno == ESRCH
+		               ? 0
+		               : process->private_bytes + process->shared_bytes;
+	return KIB * (text_field_number(text, "Pss_Anon:") + text_field_number(text, "SwapPss:")) +
+	       (process->shared_bytes > 0 ? anonymous_shared_bytes(proc, process) : 0);
+}

@@ -1,0 +1,34 @@
+/* Reads the processes of a jail from its own /proc. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/text.h"
+
+struct census_process {
+	pid_t pid;
+	pid_t parent;
+	const char
+	        *folder; /* in /proc: its own or, if its main thread has ended, a live thread's */
+	uint64_t started;
+	uint64_t threads;
+	uint64_t own_ticks;     /* of CPU time */
+	uint64_t reaped_ticks;  /* of the children that it has waited for */
+	uint64_t private_bytes; /* anonymous memory; what it shares since a fork is counted in full
+	                         */
+	uint64_t shared_bytes;  /* shared memory that it has touched */
+};
+
+/* In the order of their pids. */
+struct census {
+	vector_of(struct census_process);
+};
+
+/* Lists the processes. One that ends meanwhile is left out. Sets errno on failure. */
+int census_take(struct arena *arena, int proc, struct census *census);
+
+/*
+ * Returns the process's fair share of its anonymous memory, mapped shared or private. Slow: the
+ * kernel walks its page tables.
+ */
+uint64_t census_exact_bytes(int proc, const struct census_process *process);

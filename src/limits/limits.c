@@ -1,0 +1,189 @@
+#include "limits/limits.h"
+
+#include <sys/statfs.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+#define FIRST_CHECK (5 * MILLISECOND)
+#define SHORTEST_WAIT MILLISECOND
+#define BUSY_WAIT (20 * MILLISECOND)
+#define IDLE_WAIT (500 * MILLISECOND)
+
+/* How fast one CPU is taken to fill memory: 4 GB a second. */
+#define BYTES_PER_MICROSECOND 4000
+
+/* A program that finds /tmp full often cleans up at once, so a reading this close counts. */
+#define NEARLY_FULL_PART 32
+
+static bool has_cgroup(const struct limits *limits)
+{
+	return limits->cgroup.leaf >= 0;
+}
+
+static bool wants_cgroup(const struct limits_policy *policy)
+{
+	return policy->memory.number != VALUE_NONE || policy->cpus.number != VALUE_NONE ||
+	       policy->pids.number != VALUE_NONE;
+}
+
+int limits_prepare(struct limits *limits, const struct limits_policy *policy, unsigned cpu_count,
+                   struct error *err)
+{
+	bool strict = policy->strict.number && wants_cgroup(policy);
+
+	*limits = (struct limits){
+		.policy = policy,
+		.cpu_count = cpu_count,
+		.watchdog = { .proc = -1, .sysv = { -1, -1, -1 } },
+		.scratch = -1,
+		.next_check = NEVER,
+	};
+	if (cgroup_create(policy, &limits->cgroup, err) < 0) {
+		if (policy->cgroup_parent.text[0] != '\0')
+			return fail_at(err, policy->cgroup_parent.origin);
+		if (!strict)
+			return 0;
+	} else if (strict && policy->cpus.number != VALUE_NONE && !limits->cgroup.limits_cpu) {
+		error_set(err, 0,
+		          "add Delegate=cpu memory pids to the unit that owns it, such as "
+		          "user@.service",
+		          "your cgroup lacks the cpu controller");
+	} else {
+		return 0;
+	}
+	error_add_remedy(err, "or accept the fallback limits with --no-strict");
+	return fail_at(err, policy->strict.origin);
+}
+
+static const char *enforcer(const struct value *limit, bool by_cgroup, const char *fallback)
+{
+	if (limit->number == VALUE_NONE)
+		return "none";
+	return by_cgroup ? "cgroup" : fallback;
+}
+
+struct enforcers limits_enforcers(const struct limits *limits)
+{
+	return (struct enforcers){
+		.memory = enforcer(&limits->policy->memory, has_cgroup(limits), "watchdog"),
+		.cpus = enforcer(&limits->policy->cpus,
+		                 has_cgroup(limits) && limits->cgroup.limits_cpu, "affinity"),
+		.pids = enforcer(&limits->policy->pids, has_cgroup(limits), "rlimit"),
+		.disk = "none",
+	};
+}
+
+uint64_t limits_process_rlimit(const struct limits *limits)
+{
+	uint64_t pids = limits->policy->pids.number;
+
+	return has_cgroup(limits) || pids == VALUE_NONE ? VALUE_NONE : pids + 1;
+}
+
+void limits_start(struct limits *limits)
+{
+	limits->next_check = clock_now() + FIRST_CHECK;
+}
+
+/* Returns the bytes that are still free. */
+static uint64_t read_scratch(struct limits *limits)
+{
+	struct statfs scratch;
+
+	if (fstatfs(limits->scratch, &scratch) < 0)
+		return VALUE_NONE;
+	limits->scratch_bytes = (scratch.f_blocks - scratch.f_bfree) * (uint64_t)scratch.f_bsize;
+	if (scratch.f_bfree <= scratch.f_blocks / NEARLY_FULL_PART || scratch.f_ffree == 0)
+		limits->scratch_filled = true;
+	return scratch.f_bfree * (uint64_t)scratch.f_bsize;
+}
+
+static uint64_t left_of(uint64_t limit, uint64_t used)
+{
+	return limit - MIN(limit, used);
+}
+
+/* Looks again before the jail could reach a limit, so that an idle one costs next to nothing. */
+static uint64_t choose_wait(const struct limits *limits, const struct reading *now,
+                            uint64_t scratch_free)
+{
+	const struct limits_policy *policy = limits->policy;
+	bool busy = now->cpu != limits->last.cpu || now->tasks != limits->last.tasks ||
+	            now->memory != limits->last.memory;
+	uint64_t rate = (uint64_t)BYTES_PER_MICROSECOND * limits->cpu_count;
+	uint64_t wait = busy ? BUSY_WAIT : IDLE_WAIT;
+
+	wait = MIN(wait, left_of(policy->cpu_time.number, now->cpu) / limits->cpu_count);
+	if (!has_cgroup(limits))
+		wait = MIN(wait, MAX(left_of(policy->memory.number, now->memory) / rate,
+		                     busy ? 0 : BUSY_WAIT / 4));
+	if (busy && !limits->scratch_filled)
+		wait = MIN(wait, scratch_free / rate);
+	if (now->tasks > limits->last.tasks && now->tasks > policy->pids.number / 4)
+		wait = 0;
+	return MAX(wait, SHORTEST_WAIT);
+}
+
+static int take_reading(struct limits *limits, struct reading *reading, struct error *err)
+{
+	uint64_t limit = limits->policy->memory.number;
+
+	if (has_cgroup(limits))
+		return cgroup_read(&limits->cgroup, reading, err);
+	/* Twice, since the child of a vfork shows its parent's memory as its own for a moment. */
+	for (int attempt = 0; attempt < 2; attempt++) {
+		if (watchdog_read(&limits->watchdog, limits->scratch_bytes, limit, reading, err) <
+		    0)
+			return -1;
+		if (reading->memory <= limit)
+			return 0;
+	}
+	reading->out_of_memory = true;
+	return 0;
+}
+
+int limits_check(struct limits *limits, struct error *err)
+{
+	uint64_t began = clock_now();
+	uint64_t scratch_free = read_scratch(limits);
+	struct reading reading;
+	uint64_t ended;
+
+	if (take_reading(limits, &reading, err) < 0)
+		return -1;
+	ended = clock_now();
+	/* However large the jail, the checks take at most half of a CPU. */
+	limits->next_check =
+	        ended + MAX(choose_wait(limits, &reading, scratch_free), ended - began);
+	limits->last = reading;
+	limits->peak_memory = MAX(limits->peak_memory, reading.memory);
+	limits->pids_reached |= reading.out_of_pids || reading.tasks >= limits->policy->pids.number;
+	if (reading.out_of_memory)
+		return BREACH_MEMORY;
+	return reading.cpu >= limits->policy->cpu_time.number ? BREACH_CPU_TIME : BREACH_NONE;
+}
+
+enum breach limits_final_check(struct limits *limits, bool command_failed)
+{
+	struct error unused;
+
+	if (has_cgroup(limits))
+		return limits_check(limits, &unused) == BREACH_MEMORY ? BREACH_MEMORY : BREACH_NONE;
+	/* The command itself was one of the tasks a moment ago. */
+	if (command_failed && limits_check(limits, &unused) >= 0 && limits->last.tasks > 0)
+		limits->pids_reached |= limits->last.tasks + 1 >= limits->policy->pids.number;
+	return BREACH_NONE;
+}
+
+void limits_release(struct limits *limits)
+{
+	uint64_t exact_peak = has_cgroup(limits) ? cgroup_peak_memory(&limits->cgroup) : 0;
+
+	limits->peak_is_exact = exact_peak > 0;
+	limits->peak_memory = exact_peak ?: limits->peak_memory;
+	cgroup_remove(&limits->cgroup);
+	watchdog_release(&limits->watchdog);
+	fd_close(&limits->scratch);
+	limits->next_check = NEVER;
+}

@@ -1,0 +1,56 @@
+/* Holds a jail to its limits: through a cgroup where one can be had, and by watching elsewhere. */
+#pragma once
+
+#include "limits/cgroup.h"
+#include "limits/watchdog.h"
+
+/* As the report spells them. */
+struct enforcers {
+	const char *memory, *cpus, *pids, *disk;
+};
+
+enum breach {
+	BREACH_NONE,
+	BREACH_MEMORY,
+	BREACH_CPU_TIME
+};
+
+struct limits {
+	const struct limits_policy *policy;
+	unsigned cpu_count;
+	struct cgroup cgroup;
+	struct watchdog watchdog;
+	int scratch;
+	struct reading last;
+	uint64_t scratch_bytes;
+	uint64_t next_check; /* NEVER until the jail is built */
+	uint64_t peak_memory;
+	bool peak_is_exact; /* the kernel kept it; known after limits_release */
+	bool pids_reached;
+	bool scratch_filled;
+};
+
+/* Makes the cgroup if it can. Fails only if the policy insists on one. */
+int limits_prepare(struct limits *limits, const struct limits_policy *policy, unsigned cpu_count,
+                   struct error *err);
+
+/* Says what enforces each limit. */
+struct enforcers limits_enforcers(const struct limits *limits);
+
+/* Returns the RLIMIT_NPROC that init must set, or VALUE_NONE. */
+uint64_t limits_process_rlimit(const struct limits *limits);
+
+/* Starts the checks, once the caller has put the descriptors in scratch and watchdog. */
+void limits_start(struct limits *limits);
+
+/* Takes a reading and sets next_check. Returns an enum breach, or -1. */
+int limits_check(struct limits *limits, struct error *err);
+
+/*
+ * Looks once more, just after a command has ended. Returns BREACH_MEMORY if the kernel has killed a
+ * process for memory, and otherwise BREACH_NONE: the watchdog has ended nothing.
+ */
+enum breach limits_final_check(struct limits *limits, bool command_failed);
+
+/* Removes the cgroup and closes everything. Init must have been reaped. */
+void limits_release(struct limits *limits);

@@ -1,0 +1,88 @@
+#include "limits/unmapped.h"
+
+#include <stdlib.h>
+
+#include "base/fd.h"
+
+#define TABLE_MAX (8 * MIB)
+#define BLOCK_BYTES 512
+
+/* What one unit in each column costs the kernel. */
+static const struct column {
+	const char *name;
+	uint64_t bytes;
+} columns[] = { { "rss", 1 }, { "swap", 1 }, { "cbytes", 1 }, { "qnum", 64 }, { "nsems", 64 } };
+
+struct memfds {
+	vector_of(struct stat);
+};
+
+static int compare_inodes(const void *left, const void *right)
+{
+	const struct stat *a = left;
+	const struct stat *b = right;
+
+	return (a->st_ino > b->st_ino) - (a->st_ino < b->st_ino);
+}
+
+static void collect(struct arena *arena, int proc, const struct census_process *process,
+                    struct memfds *memfds)
+{
+	auto_arena struct arena scratch = { 0 };
+	auto_close int folder =
+	        openat(proc, text_format(&scratch, "%s/fd", process->folder), O_PATH | O_CLOEXEC);
+	struct strings fds = { 0 };
+
+	file_list(&scratch, folder, ".", &fds);
+	for_each(fd, &fds) {
+		const char *target = file_link(&scratch, folder, *fd);
+		struct stat status;
+
+		if (target && text_after(target, "/memfd:") &&
+		    fstatat(folder, *fd, &status, 0) == 0)
+			vector_push(arena, memfds, status);
+	}
+}
+
+uint64_t unmapped_memfd_bytes(int proc, const struct census *census)
+{
+	auto_arena struct arena arena = { 0 };
+	struct memfds memfds = { 0 };
+	uint64_t total = 0;
+
+	for_each(process, census)
+		if (process->pid != 1)
+			collect(&arena, proc, process, &memfds);
+	if (memfds.count > 1)
+		qsort(memfds.items, memfds.count, sizeof(*memfds.items), compare_inodes);
+	for_each(memfd, &memfds)
+		if (memfd == memfds.items || !file_same(memfd, memfd - 1))
+			total += (uint64_t)memfd->st_blocks * BLOCK_BYTES;
+	return total;
+}
+
+uint64_t unmapped_sysv_bytes(int table)
+{
+	auto_arena struct arena arena = { 0 };
+	struct buffer text = buffer_new(&arena);
+	struct strings headings;
+	uint64_t total = 0;
+	char *at;
+
+	/* A table that outgrows the bound is counted as far as it was read. */
+	lseek(table, 0, SEEK_SET);
+	fd_read_all(table, TABLE_MAX, &text);
+	at = text.data + strcspn(text.data, "\n");
+	headings = text_split(&arena, text_slice(&arena, text.data, (size_t)(at - text.data)), " ");
+	for (; at[0] == '\n' && at[1] != '\0'; at += strcspn(at, "\n")) {
+		at++;
+		for_each(heading, &headings) {
+			uint64_t number = strtoull(at, &at, 10);
+
+			for_each_of(column, columns)
+				if (text_equal(column->name, *heading))
+					total += number * column->bytes;
+		}
+	}
+	return total;
+}

@@ -1,0 +1,96 @@
+#include "limits/watchdog.h"
+
+#include <sys/sysinfo.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "limits/unmapped.h"
+
+/*
+ * Two lower bounds, of which the larger counts. The time that parents have collected misses
+ * children that nobody waits for; the time seen in a census misses those that lived between two.
+ */
+static uint64_t cpu_time(struct watchdog *watchdog, const struct census *census)
+{
+	const struct census *before = &watchdog->census;
+	uint64_t collected = 0;
+	size_t at = 0;
+
+	for_each(process, census) {
+		uint64_t known = 0;
+
+		while (at < before->count && before->items[at].pid < process->pid)
+			at++;
+		if (at < before->count && before->items[at].pid == process->pid &&
+		    before->items[at].started == process->started)
+			known = before->items[at].own_ticks;
+		watchdog->seen_ticks += process->own_ticks - MIN(known, process->own_ticks);
+		collected += process->own_ticks + process->reaped_ticks;
+	}
+	return MAX(collected, watchdog->seen_ticks) * SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+/* A memfd cannot grow unless the host's shared memory does, and that is cheap to ask for. */
+static void count_memfds(struct watchdog *watchdog, bool forced)
+{
+	struct sysinfo host = { 0 };
+	uint64_t shared;
+
+	forced |= sysinfo(&host) < 0;
+	shared = (uint64_t)host.sharedram * host.mem_unit;
+	if (!forced &&
+	    MAX(shared, watchdog->host_shared_bytes) - MIN(shared, watchdog->host_shared_bytes) <
+	            MIB)
+		return;
+	watchdog->host_shared_bytes = shared;
+	watchdog->memfd_bytes = unmapped_memfd_bytes(watchdog->proc, &watchdog->census);
+}
+
+static uint64_t memory(struct watchdog *watchdog, uint64_t unmapped, uint64_t limit)
+{
+	uint64_t mapped = 0;
+
+	for_each_of(table, watchdog->sysv)
+		if (*table >= 0)
+			unmapped += unmapped_sysv_bytes(*table);
+	for_each(process, &watchdog->census)
+		mapped += process->private_bytes + process->shared_bytes;
+	count_memfds(watchdog, false);
+	if (mapped + unmapped + watchdog->memfd_bytes > limit) {
+		/* The sum counts a page once for each process that shares it. */
+		count_memfds(watchdog, true);
+		mapped = 0;
+		for_each(process, &watchdog->census)
+			mapped += census_exact_bytes(watchdog->proc, process);
+	}
+	return mapped + unmapped + watchdog->memfd_bytes;
+}
+
+int watchdog_read(struct watchdog *watchdog, uint64_t scratch_bytes, uint64_t limit,
+                  struct reading *reading, struct error *err)
+{
+	auto_arena struct arena arena = { 0 };
+	struct arena previous = watchdog->arena;
+	struct census census;
+
+	if (census_take(&arena, watchdog->proc, &census) < 0)
+		return fail_errno(err, "cannot read the jail's processes");
+	*reading = (struct reading){ .cpu = cpu_time(watchdog, &census) };
+	watchdog->census = census;
+	watchdog->arena = arena;
+	arena = previous;
+	for_each(process, &census)
+		if (process->pid != 1)
+			reading->tasks += process->threads;
+	reading->memory = memory(watchdog, scratch_bytes, limit);
+	return 0;
+}
+
+void watchdog_release(struct watchdog *watchdog)
+{
+	fd_close(&watchdog->proc);
+	for_each_of(table, watchdog->sysv)
+		fd_close(table);
+	arena_release(&watchdog->arena);
+	watchdog->census = (struct census){ 0 };
+}

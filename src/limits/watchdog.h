@@ -1,0 +1,28 @@
+/* Measures a jail through its /proc, where no cgroup does it. */
+#pragma once
+
+#include "base/error.h"
+#include "limits/census.h"
+#include "limits/reading.h"
+
+#define WATCHDOG_SYSV_TABLES 3
+
+struct watchdog {
+	int proc;
+	int sysv[WATCHDOG_SYSV_TABLES];
+	struct arena arena; /* of the census */
+	struct census census;
+	uint64_t seen_ticks; /* of every process that a census has seen */
+	uint64_t memfd_bytes;
+	uint64_t host_shared_bytes; /* when the memfds were counted */
+};
+
+/*
+ * Takes a reading. scratch_bytes is what /tmp holds. Memory is an upper bound while that stays
+ * within limit, and exact past it.
+ */
+int watchdog_read(struct watchdog *watchdog, uint64_t scratch_bytes, uint64_t limit,
+                  struct reading *reading, struct error *err);
+
+/* Closes its descriptors and frees its memory. */
+void watchdog_release(struct watchdog *watchdog);
