@@ -1,0 +1,71 @@
+AC_PREREQ([2.69])
+AC_INIT([jail], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+PKG_PROG_PKG_CONFIG
+
+AS_CASE([$host],
+	[x86_64-*linux* | aarch64-*linux*], [],
+	[AC_MSG_ERROR([jail runs on Linux, on x86-64 and arm64; this is $host])])
+
+dnl JAIL_LIBRARY(PREFIX, pkg-config name, Debian package, Fedora package)
+AC_DEFUN([JAIL_LIBRARY], [PKG_CHECK_MODULES([$1], [$2], [],
+	[AC_MSG_ERROR([$2 is missing: install $3 (Debian, Ubuntu) or $4 (Fedora)])])])
+JAIL_LIBRARY([CAP_NG], [libcap-ng], [libcap-ng-dev], [libcap-ng-devel])
+JAIL_LIBRARY([MNL], [libmnl], [libmnl-dev], [libmnl-devel])
+JAIL_LIBRARY([INIH], [inih], [libinih-dev], [inih-devel])
+JAIL_LIBRARY([JANSSON], [jansson], [libjansson-dev], [jansson-devel])
+
+dnl libseccomp compiles the filter on the machine that builds. The binary does not load it.
+AC_ARG_VAR([CC_FOR_BUILD], [C compiler for programs that run during the build])
+AS_IF([test "$cross_compiling" = yes],
+	[: "${CC_FOR_BUILD=cc}" "${SECCOMP_LIBS=-lseccomp}"],
+	[: "${CC_FOR_BUILD=$CC}"
+	 JAIL_LIBRARY([SECCOMP], [libseccomp >= 2.5.1], [libseccomp-dev], [libseccomp-devel])])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
+AM_CONDITIONAL([BUILD_MANUALS], [test -n "$SCDOC" && test "$cross_compiling" != yes])
+AM_CONDITIONAL([BUILD_COMPLETIONS], [test "$cross_compiling" != yes])
+AS_IF([test -z "$SCDOC"], [AC_MSG_WARN([install scdoc to get the manuals])])
+
+dnl JAIL_TRY_FLAGS(flags): keeps those that this compiler and target know.
+AC_DEFUN([JAIL_TRY_FLAGS], [for flag in $1; do
+	saved_CFLAGS=$CFLAGS
+	CFLAGS="$CFLAGS -Werror $flag"
+	AC_MSG_CHECKING([for $flag])
+	AC_COMPILE_IFELSE([AC_LANG_SOURCE([[int main(void) { return 0; }]])],
+		[JAIL_CFLAGS="$JAIL_CFLAGS $flag"; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+	CFLAGS=$saved_CFLAGS
+done])
+JAIL_CFLAGS="-std=gnu17 -Wall -Wextra -Wconversion -Wno-sign-conversion -Wshadow -Wformat=2 -Wstrict-prototypes \
+-Wmissing-prototypes -Wvla -Wundef -Wwrite-strings -Wno-missing-field-initializers \
+-fPIE -fstack-protector-strong -fno-strict-overflow -fno-delete-null-pointer-checks"
+JAIL_TRY_FLAGS([-fstack-clash-protection -fcf-protection=full -mbranch-protection=standard])
+JAIL_LDFLAGS="-pie -Wl,-z,relro,-z,now,-z,noexecstack"
+
+dnl Fortification needs optimisation, and a distribution's own level is left alone.
+AS_CASE([" $CPPFLAGS $CFLAGS "],
+	[*_FORTIFY_SOURCE* | *" -O0 "*], [],
+	[*" -O"*], [JAIL_CFLAGS="$JAIL_CFLAGS -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [JAIL_CFLAGS="$JAIL_CFLAGS -Werror"])
+
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+	[JAIL_CFLAGS="$JAIL_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -DJAIL_SANITIZED"])
+
+AC_SUBST([JAIL_CFLAGS])
+AC_SUBST([JAIL_LDFLAGS])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,155 @@
+#include "cli/arguments.h"
+
+#include "base/spelling.h"
+#include "policy/items.h"
+
+struct parser {
+	const struct command *command;
+	struct flags flags;
+	char *const *next;
+	struct invocation *invocation;
+};
+
+struct flags arguments_flags(struct arena *arena, const struct command *command)
+{
+	struct flags flags = { 0 };
+
+	for (const struct setting *setting = settings; command->takes_settings && setting->section;
+	     setting++) {
+		if (setting->flag)
+			vector_push(arena, &flags,
+			            { text_format(arena, "--%s", setting->flag), setting->letter,
+			              setting->placeholder, setting->help, setting, 0, false });
+		if (setting->type->form == FORM_SWITCH)
+			vector_push(arena, &flags,
+			            { text_format(arena, "--no-%s", setting->flag), 0, NULL,
+			              text_format(arena, "The opposite of --%s", setting->flag),
+			              setting, 0, true });
+	}
+	for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+		const struct cli_option *option = &cli_options[id];
+
+		if (cli_takes(command, id))
+			vector_push(arena, &flags,
+			            { text_format(arena, "--%s", option->flag), option->letter,
+			              option->placeholder, option->help, NULL, id, false });
+	}
+	return flags;
+}
+
+static int unknown_flag(const struct parser *parser, const char *name, struct error *err)
+{
+	struct arena *arena = parser->invocation->arena;
+	struct spelling spelling = { .typed = name };
+
+	for_each(flag, &parser->flags)
+		if (name[1] == '-')
+			spelling_offer(&spelling, flag->name);
+	error_set(err, 0, "", "unknown flag \"%s\"", name);
+	return spelling_suggest(
+	        &spelling,
+	        text_format(arena, "jail %s --help lists the flags", parser->command->name), err);
+}
+
+static int add_setting(struct invocation *invocation, const struct flag *flag, const char *argument,
+                       struct error *err)
+{
+	struct origin origin = { flag->name, 0 };
+	struct items items;
+
+	if (items_from_flag(invocation->arena, flag->setting, argument, &items, err) < 0)
+		return fail_at(err, origin);
+	if (items.texts.count == 0)
+		vector_push(invocation->arena, &items.texts, "");
+	for_each(item, &items.texts)
+		vector_push(invocation->arena, &invocation->settings,
+		            { flag->setting, *item, origin });
+	return 0;
+}
+
+/* attached is the argument that came in the same word as the flag, or NULL. */
+static int apply(struct parser *parser, const struct flag *flag, const char *attached,
+                 struct error *err)
+{
+	struct invocation *invocation = parser->invocation;
+	const char *argument = attached;
+
+	if (attached && !flag->placeholder && (!flag->setting || flag->negated))
+		return fail_hint(err, "leave the value out", "%s takes no value", flag->name);
+	if (!attached && flag->placeholder) {
+		if (!*parser->next) {
+			error_set(err, 0, "", "%s needs a value", flag->name);
+			return fail_remedy(err, "write %s %s", flag->name, flag->placeholder);
+		}
+		argument = *parser->next++;
+	}
+	if (flag->setting)
+		return add_setting(invocation, flag, argument ?: flag->negated ? "no" : "yes", err);
+	vector_push(invocation->arena, &invocation->options[flag->option], argument ?: "");
+	return 0;
+}
+
+/* No abbreviations, since a later release's flag could change what one means. */
+static int parse_long(struct parser *parser, const char *word, struct error *err)
+{
+	const char *equals = strchr(word, '=');
+	const char *name = text_slice(parser->invocation->arena, word, strcspn(word, "="));
+
+	for_each(flag, &parser->flags)
+		if (text_equal(flag->name, name))
+			return apply(parser, flag, equals ? equals + 1 : NULL, err);
+	return unknown_flag(parser, name, err);
+}
+
+static int parse_short(struct parser *parser, const char *letters, struct error *err)
+{
+	const char *rest = letters + 1;
+
+	for_each(flag, &parser->flags) {
+		if (flag->letter != letters[0])
+			continue;
+		if (flag->placeholder)
+			return apply(parser, flag, *rest ? rest + (*rest == '=') : NULL, err);
+		if (apply(parser, flag, NULL, err) < 0)
+			return -1;
+		return *rest ? parse_short(parser, rest, err) : 0;
+	}
+	return unknown_flag(parser, (char[]){ '-', letters[0], '\0' }, err);
+}
+
+static bool is_flag(const char *word)
+{
+	return word[0] == '-' && word[1] != '\0';
+}
+
+int arguments_parse(const struct command *command, char *const *words,
+                    struct invocation *invocation, struct error *err)
+{
+	struct parser parser = { command, arguments_flags(invocation->arena, command), words,
+		                 invocation };
+	bool flags_ended = false;
+	struct error later;
+	int result = 0;
+
+	while (*parser.next) {
+		const char *word = *parser.next++;
+		struct error *first = result == 0 ? err : &later;
+
+		if (!flags_ended && text_equal(word, "--")) {
+			flags_ended = true;
+		} else if (!flags_ended && is_flag(word)) {
+			if ((word[1] == '-' ? parse_long(&parser, word, first)
+			                    : parse_short(&parser, word + 1, first)) < 0)
+				result = -1;
+		} else {
+			vector_push(invocation->arena, &invocation->operands, word);
+			flags_ended |= command->wraps_command;
+		}
+	}
+	if (result == 0 && invocation->operands.count > 0 && command->operands[0] == '\0') {
+		error_set(err, 0, "", "unexpected word \"%s\"", invocation->operands.items[0]);
+		return fail_remedy(err, "jail %s takes only flags%s", command->name,
+		                   command->takes_settings ? "; a profile needs --profile" : "");
+	}
+	return result;
+}

@@ -1,0 +1,74 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/fd.h"
+#include "base/unicode.h"
+#include "supervisor/report.h"
+
+const struct cli_option cli_options[OPTION_COUNT] = {
+	[OPTION_REPORT] = { "report", 0, "FILE", "Write the JSON report to a file" },
+	[OPTION_REPORT_FD] = { "report-fd", 0, "N", "Write the JSON report to a descriptor" },
+	[OPTION_PASS_FD] = { "pass-fd", 0, "N",
+	                     "Give the command this descriptor too; may be repeated" },
+	[OPTION_QUIET] = { "quiet", 'q', NULL,
+	                   "Do not explain what the jail did to a command that failed" },
+	[OPTION_JSON] = { "json", 0, NULL, "Print JSON" },
+	[OPTION_HELP] = { "help", 'h', NULL, "Show this help" },
+};
+
+const struct command *const commands[] = { &run_cli, &check_cli, &profiles_cli, NULL };
+
+bool cli_takes(const struct command *command, enum option_id id)
+{
+	return id == OPTION_HELP || command->options & OPTION_BIT(id);
+}
+
+const char *cli_option(const struct invocation *invocation, enum option_id id)
+{
+	const struct strings *arguments = &invocation->options[id];
+
+	return arguments->count > 0 ? arguments->items[arguments->count - 1] : NULL;
+}
+
+void cli_say(const char *format, ...)
+{
+	auto_arena struct arena arena = { 0 };
+	struct buffer output = buffer_new(&arena);
+	struct strings lines;
+	va_list arguments;
+	char text[8192];
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	lines = text_split(&arena, unicode_printable(&arena, text, strlen(text), "\n"), "\n");
+	for_each(line, &lines)
+		buffer_format(&output, "jail: %s\n", *line);
+	fd_write_all(STDERR_FILENO, output.data, output.length);
+}
+
+int cli_refuse(const struct error *err)
+{
+	cli_say("%s\n%s", err->cause, err->remedy);
+	return EXIT_REFUSED;
+}
+
+static int printed(int result, int status)
+{
+	if (result == 0)
+		return status;
+	cli_say("cannot write to standard output: %s", strerror(errno));
+	return EXIT_REFUSED;
+}
+
+int cli_print(const char *text, int status)
+{
+	return printed(fd_write_all(STDOUT_FILENO, text, strlen(text)), status);
+}
+
+int cli_print_json(json_t *value, int status)
+{
+	return printed(json_write(STDOUT_FILENO, value, JSON_INDENT(2)), status);
+}

@@ -1,0 +1,73 @@
+/* What the commands share: their table, their parsed arguments, and the one place that prints. */
+#pragma once
+
+#include "base/json.h"
+#include "base/process.h"
+#include "policy/profile.h"
+
+/* The options that are not settings. */
+enum option_id {
+	OPTION_REPORT,
+	OPTION_REPORT_FD,
+	OPTION_PASS_FD,
+	OPTION_QUIET,
+	OPTION_JSON,
+	OPTION_HELP,
+	OPTION_COUNT,
+};
+
+#define OPTION_BIT(id) (1U << (id))
+
+struct cli_option {
+	const char *flag;
+	char letter;
+	const char *placeholder; /* NULL if it takes no argument */
+	const char *help;
+};
+
+extern const struct cli_option cli_options[OPTION_COUNT];
+
+struct invocation {
+	struct arena *arena;
+	struct process_title title;
+	pid_t caller;
+	struct assignments settings;
+	struct strings options[OPTION_COUNT]; /* every argument that each was given, "" for none */
+	struct strings operands;
+	const struct error *bad_usage; /* for a command that reports its own refusals */
+};
+
+struct command {
+	const char *name;
+	const char *operands; /* as in the usage line; "" if it takes none */
+	const char *summary;
+	bool takes_settings;
+	bool wraps_command; /* options end at the first operand, and refusals are the command's to
+	                       report */
+	unsigned options;   /* OPTION_BITs, besides OPTION_HELP */
+	int (*run)(const struct invocation *invocation); /* returns the exit status */
+};
+
+/* Each is defined in the file of its name. */
+extern const struct command run_cli, check_cli, profiles_cli;
+
+/* NULL ends it. */
+extern const struct command *const commands[];
+
+/* Tells whether the command takes the option. */
+bool cli_takes(const struct command *command, enum option_id id);
+
+/* Returns the last argument of an option, or NULL if it was not given. */
+const char *cli_option(const struct invocation *invocation, enum option_id id);
+
+/* Prints to stderr, each line after "jail: ", with control characters made harmless. */
+PRINTF_LIKE(1) void cli_say(const char *format, ...);
+
+/* Prints the cause and the remedy. Returns the exit status of a refusal. */
+int cli_refuse(const struct error *err);
+
+/* Writes a command's result to stdout. Returns status, or that of a refusal if the write fails. */
+int cli_print(const char *text, int status);
+
+/* Does the same with a JSON value, which it releases. */
+int cli_print_json(json_t *value, int status);

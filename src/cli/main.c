@@ -1,0 +1,72 @@
+/* Picks the command and hands it its arguments. */
+#include "config.h"
+
+#include "base/fd.h"
+#include "base/spelling.h"
+#include "cli/arguments.h"
+#include "cli/help.h"
+#include "supervisor/report.h"
+
+/* Were one closed, the next file to be opened would take its number and its traffic. */
+static int open_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return -1;
+	return 0;
+}
+
+static int unknown_command(const char *name)
+{
+	struct spelling spelling = { .typed = name };
+	struct error err;
+
+	for (const struct command *const *command = commands; *command; command++)
+		spelling_offer(&spelling, (*command)->name);
+	error_set(&err, 0, "", "unknown command \"%s\"", name);
+	spelling_suggest(&spelling, "jail run CMD runs a program; jail --help lists the commands",
+	                 &err);
+	return cli_refuse(&err);
+}
+
+static int invoke(const struct command *command, char *const *words, struct invocation *invocation)
+{
+	struct error err;
+
+	if (arguments_parse(command, words, invocation, &err) < 0) {
+		if (!command->wraps_command)
+			return cli_refuse(&err);
+		invocation->bad_usage = &err;
+	} else if (cli_option(invocation, OPTION_HELP)) {
+		return cli_print(help_command(invocation->arena, command), 0);
+	}
+	return command->run(invocation);
+}
+
+int main(int argc, char **argv)
+{
+	auto_arena struct arena arena = { 0 };
+	struct invocation invocation = { .arena = &arena,
+		                         .title = { argv, environ },
+		                         .caller = getppid() };
+
+	if (open_standard_streams() < 0)
+		return EXIT_REFUSED;
+	if (argc < 2) {
+		cli_say("no command was given\njail run CMD runs a program; jail --help lists the "
+		        "commands");
+		return EXIT_REFUSED;
+	}
+	if (text_among(argv[1], "--version -V"))
+		return cli_print(PACKAGE_STRING "\n", 0);
+	for (const struct command *const *command = commands; *command; command++) {
+		if (text_equal(argv[1], (*command)->name))
+			return invoke(*command, argv + 2, &invocation);
+		if (argc > 2 && text_equal(argv[1], "help") &&
+		    text_equal(argv[2], (*command)->name))
+			return cli_print(help_command(&arena, *command), 0);
+	}
+	if (text_among(argv[1], "--help -h help"))
+		return cli_print(help_overview(&arena), 0);
+	return unknown_command(argv[1]);
+}

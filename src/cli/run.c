@@ -1,0 +1,176 @@
+/* jail run */
+#include "supervisor/run.h"
+
+#include <limits.h>
+
+#include "base/fd.h"
+#include "cli/cli.h"
+#include "cli/report_file.h"
+#include "plan/grants.h"
+#include "policy/load.h"
+#include "supervisor/streams.h"
+
+struct job {
+	const struct invocation *invocation;
+	const char *report_path; /* NULL once it has been tried */
+	int report_file;
+	int report_fd;
+	struct policy policy;
+	struct plan plan;
+	struct start start;
+};
+
+static int parse_fd(const char *flag, const char *text, int *fd, struct error *err)
+{
+	uint64_t number;
+
+	if (!text_to_number(text, INT_MAX, &number) || fcntl((int)number, F_GETFD) < 0)
+		return fail_hint(err, "open it first, as in 3>file",
+		                 "%s: \"%s\" is not an open descriptor", flag, text);
+	*fd = (int)number;
+	return 0;
+}
+
+/* Before jail opens anything, so that each number is the caller's. */
+static int take_descriptors(struct job *job, struct error *err)
+{
+	const char *report = cli_option(job->invocation, OPTION_REPORT_FD);
+	int report_fd = -1;
+	int fd;
+
+	if (report && parse_fd("--report-fd", report, &report_fd, err) < 0)
+		return -1;
+	if (report && (fcntl(report_fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+		return fail_hint(err, "open it for writing",
+		                 "--report-fd: descriptor %d is read-only", report_fd);
+	job->report_fd = report_fd;
+	for_each(text, &job->invocation->options[OPTION_PASS_FD]) {
+		if (parse_fd("--pass-fd", *text, &fd, err) < 0)
+			return -1;
+		if (fd > STDERR_FILENO && fd == report_fd)
+			return fail_hint(
+			        err, "give the report a descriptor of its own",
+			        "--pass-fd: the command could forge the report on descriptor %d",
+			        fd);
+		if (fd > STDERR_FILENO && streams_pass(&job->start, fd, err) < 0)
+			return fail_within(err, "--pass-fd");
+	}
+	/* A copy, since the supervisor lets go of a standard stream that the command has closed. */
+	if (report_fd == STDIN_FILENO || report_fd == STDOUT_FILENO)
+		job->report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, 0);
+	return 0;
+}
+
+static int open_report_file(struct job *job, struct error *err)
+{
+	const char *path = job->report_path;
+
+	job->report_path = NULL;
+	if (!path)
+		return 0;
+	/* A refusal came before the workspace was known. Most likely it is the current folder. */
+	if (!job->plan.arena) {
+		job->plan.arena = job->invocation->arena;
+		caller_describe(job->plan.arena, &job->plan.caller);
+	}
+	if (job->plan.untrusted.count == 0 && job->plan.caller.folder &&
+	    !text_equal(job->plan.caller.folder, "/"))
+		vector_push(job->plan.arena, &job->plan.untrusted, job->plan.caller.folder);
+	job->report_file = report_file_open(&job->plan, path, err);
+	return job->report_file < 0 ? -1 : 0;
+}
+
+static int make_plan(struct job *job, struct error *err)
+{
+	struct arena *arena = job->invocation->arena;
+	const char *report = job->report_path;
+
+	if (plan_resolve(arena, &job->policy, NULL, &job->plan, err) < 0)
+		return -1;
+	if (!report && job->plan.to_create.count == 0)
+		return 0;
+	/* The settings are sound, so what must be mounted can be created. The plan then needs its
+	 * inodes. */
+	if (grants_create_folders(&job->plan, err) < 0 || open_report_file(job, err) < 0)
+		return -1;
+	return plan_resolve(arena, &job->policy, report, &job->plan, err);
+}
+
+static int prepare(struct job *job, struct error *err)
+{
+	const struct invocation *invocation = job->invocation;
+	int result = take_descriptors(job, err);
+
+	if (invocation->bad_usage) {
+		*err = *invocation->bad_usage;
+		return -1;
+	}
+	if (result < 0)
+		return -1;
+	if (invocation->operands.count == 0)
+		return fail_hint(err, "write jail run [OPTION...] CMD [ARG...]",
+		                 "no command to run was given");
+	if (policy_load(invocation->arena, &invocation->settings, &job->policy, err) < 0 ||
+	    make_plan(job, err) < 0)
+		return -1;
+	job->start.program = invocation->operands.items[0];
+	job->start.argv = invocation->operands;
+	job->start.env = job->plan.env;
+	job->start.folder = job->plan.workdir;
+	return 0;
+}
+
+static void explain(const struct report *report, bool quiet)
+{
+	if (report->error.cause[0] != '\0' && (!quiet || report->outcome == OUTCOME_ERROR))
+		cli_refuse(&report->error);
+	if (quiet)
+		return;
+	for_each(denial, &report->denials)
+		if (report->exit_code != 0)
+			cli_say("%s%s%s", denial->message,
+			        denial->remedy ? "; to allow it, use " : "", denial->remedy ?: "");
+	for_each(warning, &report->warnings)
+		cli_say("warning: %s", *warning);
+}
+
+static int deliver(int fd, const struct report *report)
+{
+	if (fd < 0 || json_write(fd, report_json(report), 0) == 0)
+		return 0;
+	cli_say("cannot write the report: %s", strerror(errno));
+	return -1;
+}
+
+static int run(const struct invocation *invocation)
+{
+	struct job job = { invocation, cli_option(invocation, OPTION_REPORT), .report_file = -1,
+		           .report_fd = -1 };
+	struct report report = { .arena = invocation->arena };
+	struct error err;
+	int failures = 0;
+
+	if (prepare(&job, &err) == 0)
+		run_command(&(struct run_request){ &job.plan, &invocation->title, &job.start,
+		                                   invocation->caller },
+		            &report);
+	else
+		report_failed(&report, &err);
+	explain(&report, cli_option(invocation, OPTION_QUIET));
+	if (open_report_file(&job, &err) < 0)
+		cli_refuse(&err);
+	failures += deliver(job.report_file, &report);
+	failures += deliver(job.report_fd, &report);
+	return failures ? EXIT_REFUSED : report.exit_code;
+}
+
+const struct command run_cli = {
+	.name = "run",
+	.operands = "[--] CMD [ARG...]",
+	.summary = "Run one command in a fresh jail",
+	.takes_settings = true,
+	.wraps_command = true,
+	.options = OPTION_BIT(OPTION_REPORT) | OPTION_BIT(OPTION_REPORT_FD) |
+	           OPTION_BIT(OPTION_PASS_FD) | OPTION_BIT(OPTION_QUIET),
+	.run = run,
+};

@@ -1,0 +1,85 @@
+#include "supervisor/explain_limits.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "policy/quantity.h"
+
+/* A remedy offers this many times the limit, which is enough more often than twice is. */
+#define GROWTH 4
+
+static void deny(struct report *report, const char *kind, const struct value *limit,
+                 const char *message, const char *remedy)
+{
+	report_deny(report, (struct denial){ .kind = kind,
+	                                     .target = limit->text,
+	                                     .message = message,
+	                                     .remedy = remedy });
+}
+
+static void explain_kill(const struct limits_policy *limits, struct report *report)
+{
+	struct arena *arena = report->arena;
+
+	if (report->outcome == OUTCOME_TIMEOUT) {
+		report->message = text_format(arena, "the command was killed at its timeout of %s",
+		                              limits->timeout.text);
+		deny(report, "timeout", &limits->timeout, report->message,
+		     text_format(arena, "--timeout %s",
+		                 quantity_time(arena, GROWTH * limits->timeout.number)));
+	} else if (report->outcome == OUTCOME_CPU_TIME) {
+		report->message =
+		        text_format(arena, "the command was killed at its CPU time limit of %s",
+		                    limits->cpu_time.text);
+		deny(report, "cpu_time", &limits->cpu_time, report->message,
+		     text_format(arena, "--cpu-time %s",
+		                 quantity_time(arena, GROWTH * limits->cpu_time.number)));
+	} else if (report->outcome == OUTCOME_MEMORY && limits->memory.number == VALUE_NONE) {
+		report->message = "the command was killed because the host ran out of memory";
+	} else if (report->outcome == OUTCOME_MEMORY) {
+		report->message =
+		        text_format(arena, "the command was killed at its memory limit of %s",
+		                    limits->memory.text);
+		deny(report, "memory", &limits->memory, report->message,
+		     text_format(arena, "--memory %s",
+		                 quantity_size(arena, GROWTH * limits->memory.number)));
+	}
+}
+
+static void explain_scratch(const struct policy *policy, struct report *report)
+{
+	const struct value *size = &policy->filesystem.tmp_size;
+	uint64_t memory = policy->limits.memory.number;
+	uint64_t larger = GROWTH * size->number;
+	struct arena *arena = report->arena;
+	struct buffer remedy = buffer_new(arena);
+
+	buffer_format(&remedy, "--tmp-size %s", quantity_size(arena, larger));
+	/* Files in /tmp count as memory. */
+	if (memory != VALUE_NONE && larger > memory / 2)
+		buffer_format(&remedy, " --memory %s", quantity_size(arena, memory + larger));
+	report_deny(report,
+	            (struct denial){ .kind = "tmp",
+	                             .target = "/tmp",
+	                             .remedy = remedy.data,
+	                             .message = text_format(
+	                                     arena,
+	                                     "/tmp, which shares its %s with the home, filled up",
+	                                     size->text) });
+}
+
+void explain_limits(const struct jail *jail, struct report *report)
+{
+	const struct policy *policy = jail->plan->policy;
+	const struct value *pids = &policy->limits.pids;
+
+	explain_kill(&policy->limits, report);
+	if (jail->limits.pids_reached && pids->number != VALUE_NONE)
+		deny(report, "pids", pids,
+		     text_format(report->arena,
+		                 "the command reached its limit of %s processes and threads",
+		                 pids->text),
+		     text_format(report->arena, "--pids-limit %" PRIu64, GROWTH * pids->number));
+	if (jail->limits.scratch_filled && policy->filesystem.tmp_size.number != VALUE_NONE)
+		explain_scratch(policy, report);
+}

@@ -1,0 +1,8 @@
+/* Says which limits the command ran into, and which flag would lift each. */
+#pragma once
+
+#include "supervisor/jail.h"
+#include "supervisor/report.h"
+
+/* Adds a denial for the limit that ended the run, and for each other one that was reached. */
+void explain_limits(const struct jail *jail, struct report *report);

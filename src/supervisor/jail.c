@@ -1,0 +1,145 @@
+#include "supervisor/jail.h"
+
+#include <linux/sched.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "init/init.h"
+
+#define NAMESPACES \
+	(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | \
+	 CLONE_NEWCGROUP)
+
+/* How long init gets to collect the usage of the processes that it kills. */
+#define STOP_GRACE_MS 1000
+
+/* Returns as fork does. Without clone3, init has yet to be moved into the cgroup. */
+static pid_t clone_init(struct jail *jail, bool *needs_moving)
+{
+	int leaf = jail->limits.cgroup.leaf;
+	struct clone_args arguments = {
+		.flags = NAMESPACES | CLONE_PIDFD | (leaf >= 0 ? CLONE_INTO_CGROUP : 0),
+		.pidfd = (uintptr_t)&jail->pidfd,
+		.exit_signal = SIGCHLD,
+		.cgroup = leaf >= 0 ? (uint64_t)leaf : 0,
+	};
+	long pid = syscall(SYS_clone3, &arguments, sizeof(arguments));
+
+	if (pid >= 0 || errno != ENOSYS)
+		return (pid_t)pid;
+	*needs_moving = leaf >= 0;
+	return (pid_t)syscall(SYS_clone, NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL, &jail->pidfd,
+	                      NULL, NULL);
+}
+
+static int release_init(struct jail *jail, bool needs_moving, struct error *err)
+{
+	auto_arena struct arena arena = { 0 };
+
+	if (needs_moving && file_put(jail->limits.cgroup.leaf, "cgroup.procs",
+	                             text_format(&arena, "%d", jail->pid)) < 0)
+		return fail_errno(err, "cannot move the jail into its cgroup");
+	if (ids_map(&jail->ids, jail->pid, err) < 0)
+		return -1;
+	/* The supervisor must never wait for the jail. EPIPE: init has failed, and says why itself.
+	 */
+	if (fd_set_nonblocking(jail->channel) < 0 ||
+	    (message_send(jail->channel, (struct message_head){ .type = MESSAGE_BUILD }, NULL) <
+	             0 &&
+	     errno != EPIPE))
+		return fail_errno(err, "cannot reach the jail's init");
+	return 0;
+}
+
+static int start_init(struct jail *jail, struct init_orders *orders, struct error *err)
+{
+	auto_close int inside = -1;
+	int ends[2];
+	pid_t pid;
+
+	if (message_channel(ends, err) < 0)
+		return -1;
+	jail->channel = ends[0];
+	orders->channel = inside = ends[1];
+	orders->ids = jail->ids;
+	pid = clone_init(jail, &orders->moved_to_cgroup);
+	if (pid == 0)
+		_exit(init_main(orders));
+	if (pid < 0)
+		return fail_errno(err, "cannot make the namespaces");
+	jail->pid = pid;
+	return release_init(jail, orders->moved_to_cgroup, err);
+}
+
+/* Each grant and each connection takes descriptors. */
+static int raise_file_limit(struct rlimit *callers, struct error *err)
+{
+	if (getrlimit(RLIMIT_NOFILE, callers) < 0)
+		return fail_errno(err, "cannot read RLIMIT_NOFILE");
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ callers->rlim_max, callers->rlim_max });
+	return 0;
+}
+
+int jail_create(struct jail *jail, const struct plan *plan, const struct process_title *title,
+                struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	struct init_orders orders = { .plan = plan, .title = title };
+	int result;
+
+	*jail = (struct jail){ .plan = plan, .pidfd = -1, .channel = -1, .root = -1 };
+	if (limits_prepare(&jail->limits, &policy->limits, (unsigned)CPU_COUNT(&plan->cpus), err) <
+	            0 ||
+	    ids_choose(USER_UID(policy->process.user), USER_GID(policy->process.user), &jail->ids,
+	               err) < 0 ||
+	    raise_file_limit(&orders.open_files, err) < 0)
+		return -1;
+	orders.process_rlimit = limits_process_rlimit(&jail->limits);
+	result = sources_open(plan, &jail->ids, &orders.sources, err) < 0
+	                 ? -1
+	                 : start_init(jail, &orders, err);
+	sources_close(&orders.sources);
+	return result;
+}
+
+int jail_accept_ready(struct jail *jail, struct message *message, struct error *err)
+{
+	struct limits *limits = &jail->limits;
+
+	if (jail->root >= 0 || message->fd_count < READY_SYSV)
+		return fail(err, "the jail's init sent a malformed message");
+	jail->root = message_take_fd(message, READY_ROOT);
+	limits->scratch = message_take_fd(message, READY_SCRATCH);
+	limits->watchdog.proc = message_take_fd(message, READY_PROC);
+	for (size_t i = 0; i < WATCHDOG_SYSV_TABLES; i++)
+		limits->watchdog.sysv[i] = message_take_fd(message, READY_SYSV + i);
+	limits_start(limits);
+	return 0;
+}
+
+void jail_tell(const struct jail *jail, enum message_type type, uint32_t command, int value)
+{
+	message_send(jail->channel, (struct message_head){ type, command, value }, NULL);
+}
+
+void jail_destroy(struct jail *jail)
+{
+	if (jail->pid > 0) {
+		struct pollfd gone = { .fd = jail->pidfd, .events = POLLIN };
+
+		jail_tell(jail, MESSAGE_STOP, 0, 0);
+		if (jail->root < 0 || poll(&gone, 1, STOP_GRACE_MS) <= 0)
+			kill(jail->pid, SIGKILL);
+		/* Init cannot be reaped before every other process of its namespace has gone. */
+		while (wait4(jail->pid, NULL, 0, &jail->usage) < 0 && errno == EINTR)
+			continue;
+		jail->pid = 0;
+	}
+	limits_release(&jail->limits);
+	fd_close(&jail->root);
+	fd_close(&jail->pidfd);
+	fd_close(&jail->channel);
+}

@@ -1,0 +1,34 @@
+/* A jail as the supervisor holds it, from the clone to the reaping of init. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "base/process.h"
+#include "confine/ids.h"
+#include "limits/limits.h"
+#include "plan/plan.h"
+#include "wire/message.h"
+
+struct jail {
+	const struct plan *plan;
+	struct ids ids;
+	struct limits limits;
+	pid_t pid; /* init's, or 0 */
+	int pidfd;
+	int channel;
+	int root;            /* -1 until init is ready */
+	struct rusage usage; /* of every process, once the jail is destroyed */
+};
+
+/* Starts init, which goes on building. Call jail_destroy afterwards even if this fails. */
+int jail_create(struct jail *jail, const struct plan *plan, const struct process_title *title,
+                struct error *err);
+
+/* Takes the descriptors from init's MESSAGE_READY, and starts checking the limits. */
+int jail_accept_ready(struct jail *jail, struct message *message, struct error *err);
+
+/* Sends init a message without a body. It is dropped if init has gone. */
+void jail_tell(const struct jail *jail, enum message_type type, uint32_t command, int value);
+
+/* Kills every process of the jail, waits until they are gone, and releases everything. */
+void jail_destroy(struct jail *jail);

@@ -1,0 +1,44 @@
+/* Copies a stream between one of the caller's descriptors and a pipe or terminal of the jail's. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/loop.h"
+
+#define RELAY_TAIL_MAX 4096
+
+enum relay_kind {
+	RELAY_OUTPUT,
+	RELAY_INPUT,
+	RELAY_INPUT_FILE, /* seeks back over what the command did not read */
+	RELAY_INPUT_PIPE, /* takes from the pipe only what the command has read */
+};
+
+struct relay {
+	enum relay_kind kind;
+	int outer;          /* the caller's; borrowed */
+	int inner;          /* the jail's, not blocking; -1 once the stream has ended */
+	bool lets_go;       /* of outer, when the stream ends */
+	bool draining;      /* the jail has gone, so an empty pipe has ended */
+	int error;          /* the errno of a read or write that lost data */
+	int gauge;          /* for RELAY_INPUT_FILE, the command's end of the pipe; or -1 */
+	uint64_t moved;     /* bytes read so far */
+	uint64_t delivered; /* bytes written so far */
+	struct arena *arena;
+	char *buffer;
+	size_t start, end; /* the bytes in it that are still to be written */
+	char *tail;        /* the last bytes of an output, for explanations */
+	size_t tail_length;
+};
+
+#define RELAY_UNUSED ((struct relay){ .outer = -1, .inner = -1, .gauge = -1 })
+
+/* Starts a relay, which owns inner from now on. */
+void relay_start(struct arena *arena, struct relay *relay, enum relay_kind kind, int outer,
+                 int inner);
+
+/* Says what the relay waits for this turn. */
+void relay_watch(struct relay *relay, struct loop *loop);
+
+/* Ends the stream. Input that the command has not read is left for the next reader. */
+void relay_end(struct relay *relay);

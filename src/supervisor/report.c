@@ -1,0 +1,144 @@
+#include "supervisor/report.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#define REPORT_VERSION 1
+
+static const char *const outcome_names[] = {
+	[OUTCOME_PENDING] = "error",       [OUTCOME_EXITED] = "exited",
+	[OUTCOME_SIGNALED] = "signaled",   [OUTCOME_TIMEOUT] = "timeout",
+	[OUTCOME_CPU_TIME] = "cpu_time",   [OUTCOME_MEMORY] = "memory",
+	[OUTCOME_NOT_FOUND] = "not_found", [OUTCOME_NOT_EXECUTABLE] = "not_executable",
+	[OUTCOME_ERROR] = "error",
+};
+
+static bool settle(struct report *report, enum outcome outcome, int exit_code, int signal)
+{
+	if (report->outcome != OUTCOME_PENDING)
+		return false;
+	report->outcome = outcome;
+	report->exit_code = exit_code;
+	report->signal = signal;
+	return true;
+}
+
+bool report_ended(struct report *report, int status)
+{
+	if (WIFSIGNALED(status))
+		return settle(report, OUTCOME_SIGNALED, EXIT_SIGNAL_BASE + WTERMSIG(status),
+		              WTERMSIG(status));
+	return settle(report, OUTCOME_EXITED, WEXITSTATUS(status), 0);
+}
+
+bool report_killed(struct report *report, enum outcome outcome)
+{
+	return settle(report, outcome,
+	              outcome == OUTCOME_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNAL_BASE + SIGKILL,
+	              SIGKILL);
+}
+
+bool report_not_started(struct report *report, const char *program, int number)
+{
+	bool missing = number == ENOENT || number == ENOTDIR;
+
+	if (!settle(report, missing ? OUTCOME_NOT_FOUND : OUTCOME_NOT_EXECUTABLE,
+	            missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, 0))
+		return false;
+	if (number == ENOENT)
+		error_set(&report->error, 0, "", "%s: command not found", program);
+	else
+		error_set(&report->error, number,
+		          number == ENOEXEC ? "start a script with a #! line, or run it with sh"
+		                            : "",
+		          "cannot run %s", program);
+	report->error.number = number;
+	report->message = report->error.cause;
+	return true;
+}
+
+void report_failed(struct report *report, const struct error *err)
+{
+	if (report->outcome == OUTCOME_ERROR)
+		return;
+	report->outcome = OUTCOME_PENDING;
+	settle(report, OUTCOME_ERROR, EXIT_REFUSED, 0);
+	report->error = *err;
+	report->message = text_format(report->arena, "%s%s%s", err->cause,
+	                              err->remedy[0] ? "\n" : "", err->remedy);
+}
+
+void report_deny(struct report *report, struct denial denial)
+{
+	struct arena *arena = report->arena;
+	size_t of_kind = 0;
+
+	for_each(known, &report->denials) {
+		if (!text_equal(known->kind, denial.kind))
+			continue;
+		if (text_equal(known->target, denial.target)) {
+			known->count++;
+			return;
+		}
+		of_kind++;
+	}
+	/* For each kind, so that a flood of one cannot crowd out another. */
+	if (of_kind < REPORT_DENIALS_MAX)
+		vector_push(arena, &report->denials,
+		            { denial.kind, text_copy(arena, denial.target),
+		              text_copy(arena, denial.message),
+		              denial.remedy ? text_copy(arena, denial.remedy) : NULL, 1 });
+}
+
+void report_warn(struct report *report, const char *warning)
+{
+	if (report->warnings.count < REPORT_DENIALS_MAX &&
+	    !strings_contain(&report->warnings, warning))
+		vector_push(report->arena, &report->warnings, text_copy(report->arena, warning));
+}
+
+static json_t *number_or_null(int number)
+{
+	return number ? json_integer(number) : json_null();
+}
+
+static json_t *denials_json(const struct report *report)
+{
+	json_t *denials = json_array();
+
+	for_each(denial, &report->denials)
+		json_array_append_new(denials,
+		                      json_pack("{ss so sI so so}", "kind", denial->kind, "target",
+		                                json_from_text(denial->target), "count",
+		                                (json_int_t)denial->count, "remedy",
+		                                json_from_text(denial->remedy), "message",
+		                                json_from_text(denial->message)));
+	return denials;
+}
+
+json_t *report_json(const struct report *report)
+{
+	const struct enforcers *by = &report->enforced_by;
+
+	/* clang-format off */
+	return json_pack("{si ss si so so so s{so so sI} s{ss ss ss ss} so so sn}",
+	                 "version", REPORT_VERSION,
+	                 "outcome", outcome_names[report->outcome],
+	                 "exit_code", report->exit_code,
+	                 "signal", number_or_null(report->signal),
+	                 "errno", number_or_null(report->error.number),
+	                 "message", json_from_text(report->message),
+	                 "usage",
+	                         "wall_seconds", json_from_time(report->wall_time),
+	                         "cpu_seconds", json_from_time(report->cpu_time),
+	                         "peak_memory_bytes", (json_int_t)report->peak_memory,
+	                 "enforced_by",
+	                         "memory", by->memory ?: "none",
+	                         "cpus", by->cpus ?: "none",
+	                         "pids", by->pids ?: "none",
+	                         "disk", by->disk ?: "none",
+	                 "denials", denials_json(report),
+	                 "warnings", json_from_strings(&report->warnings),
+	                 "changes");
+	/* clang-format on */
+}

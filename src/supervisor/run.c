@@ -1,0 +1,306 @@
+#include "supervisor/run.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "supervisor/explain_limits.h"
+#include "supervisor/signals.h"
+#include "supervisor/streams.h"
+#include "supervisor/traps.h"
+
+#define COMMAND_ID 1
+
+/* After a kill, output is given up once its reader has taken none for this long. */
+#define DRAIN_PATIENCE (2 * SECOND)
+
+struct run {
+	const struct run_request *request;
+	struct report *report;
+	struct loop loop;
+	struct jail jail;
+	struct streams streams;
+	int signals;
+	int caller; /* a pidfd, or -1 */
+	int listener;
+	uint64_t began;
+	uint64_t deadline;
+	bool abandoned; /* nobody waits for the rest of the output */
+	struct error err;
+};
+
+static bool is_running(const struct run *run)
+{
+	return run->report->outcome == OUTCOME_PENDING;
+}
+
+static void give_up(struct run *run)
+{
+	report_failed(run->report, &run->err);
+}
+
+static void on_limits(void *context)
+{
+	struct run *run = context;
+	int breach = is_running(run) ? limits_check(&run->jail.limits, &run->err) : BREACH_NONE;
+
+	if (breach < 0)
+		give_up(run);
+	else if (breach != BREACH_NONE)
+		report_killed(run->report,
+		              breach == BREACH_MEMORY ? OUTCOME_MEMORY : OUTCOME_CPU_TIME);
+}
+
+static void on_timeout(void *context)
+{
+	struct run *run = context;
+
+	report_killed(run->report, OUTCOME_TIMEOUT);
+}
+
+/* The whole jail stops first, since nothing watches it while the supervisor is stopped. */
+static void suspend(struct run *run, bool whole_group)
+{
+	jail_tell(&run->jail, MESSAGE_PAUSE, 0, 1);
+	terminal_restore(&run->streams.terminal);
+	run->streams.terminal.suspend_typed = false;
+	signals_suspend(whole_group);
+	jail_tell(&run->jail, MESSAGE_PAUSE, 0, 0);
+}
+
+/* A command that stops itself must not stop the supervisor, nor lock up a raw terminal. */
+static void command_suspended(struct run *run)
+{
+	if (run->streams.terminal.suspend_typed)
+		suspend(run, true);
+	else if (run->streams.terminal.raw)
+		jail_tell(&run->jail, MESSAGE_SIGNAL_GROUP, COMMAND_ID, SIGCONT);
+}
+
+static void init_gone(struct run *run)
+{
+	if (limits_final_check(&run->jail.limits, false) == BREACH_MEMORY) {
+		report_killed(run->report, OUTCOME_MEMORY);
+		return;
+	}
+	error_set(&run->err, 0, "", "the jail's init ended unexpectedly");
+	give_up(run);
+}
+
+static int take_message(struct run *run, struct message *message)
+{
+	int value = message->head.value;
+
+	switch (message->head.type) {
+	case MESSAGE_FAILED:
+		return message_to_error(message, &run->err);
+	case MESSAGE_READY:
+		return jail_accept_ready(&run->jail, message, &run->err);
+	case MESSAGE_TERMINAL:
+		terminal_attach(run->report->arena, &run->streams.terminal,
+		                message_take_fd(message, 0));
+		return 0;
+	case MESSAGE_LAUNCHED:
+		run->listener = message_take_fd(message, 0);
+		return 0;
+	case MESSAGE_EXEC_FAILED:
+		report_not_started(run->report, run->request->start->program, value);
+		return 0;
+	case MESSAGE_SUSPENDED:
+		command_suspended(run);
+		return 0;
+	case MESSAGE_EXITED:
+		if (limits_final_check(&run->jail.limits, value != 0) == BREACH_MEMORY)
+			report_killed(run->report, OUTCOME_MEMORY);
+		report_ended(run->report, value);
+		return 0;
+	default:
+		return fail(&run->err, "the jail's init sent a malformed message");
+	}
+}
+
+static void on_message(void *context)
+{
+	struct run *run = context;
+	auto_message struct message message;
+	int received = message_receive(run->jail.channel, &message);
+
+	if (received == 0) {
+		init_gone(run);
+	} else if (received < 0 && errno != EAGAIN) {
+		error_set(&run->err, errno, "", "cannot hear from the jail's init");
+		give_up(run);
+	} else if (received > 0 && take_message(run, &message) < 0) {
+		give_up(run);
+	}
+}
+
+static void on_trap(void *context)
+{
+	struct run *run = context;
+
+	if (!traps_answer(&run->jail, run->listener, run->report))
+		fd_close(&run->listener);
+}
+
+static void on_signal(void *context)
+{
+	struct run *run = context;
+	struct signalfd_siginfo received;
+	int number;
+
+	if (read(run->signals, &received, sizeof(received)) != sizeof(received))
+		return;
+	number = (int)received.ssi_signo;
+	if (number == SIGTSTP)
+		suspend(run, false);
+	else if (number == SIGWINCH && run->streams.terminal.outer >= 0)
+		terminal_resize(&run->streams.terminal);
+	/* A pty that is not the controlling terminal sends the command no SIGWINCH of its own. */
+	if (number == SIGTSTP || (number == SIGWINCH && run->streams.terminal.keys))
+		return;
+	/* A terminal signals the whole job, and kill one process. */
+	if (is_running(run))
+		jail_tell(&run->jail,
+		          received.ssi_code == SI_KERNEL ? MESSAGE_SIGNAL_GROUP : MESSAGE_SIGNAL,
+		          COMMAND_ID, number);
+	else if (number != SIGCONT && number != SIGWINCH)
+		run->abandoned = true;
+}
+
+static void on_abandoned(void *context)
+{
+	struct run *run = context;
+
+	run->abandoned = true;
+	if (report_killed(run->report, OUTCOME_SIGNALED))
+		run->report->message = "the jail was ended because its caller had ended";
+}
+
+/* By pidfd, since PR_SET_PDEATHSIG would fire when the caller's thread ends. */
+static int watch_caller(struct run *run)
+{
+	pid_t caller = run->request->caller;
+
+	/* A caller in an outer pid namespace shows as 0, and cannot be watched. */
+	if (!run->request->plan->policy->process.die_with_caller.number || caller == 0)
+		return 0;
+	run->caller = process_open(caller);
+	if (getppid() != caller)
+		return fail_hint(&run->err, "use --no-die-with-caller to outlive it",
+		                 "the caller has already ended");
+	return run->caller < 0 ? fail_errno(&run->err, "cannot watch the caller") : 0;
+}
+
+static int begin(struct run *run)
+{
+	const struct run_request *request = run->request;
+	uint64_t timeout = request->plan->policy->limits.timeout.number;
+
+	if (streams_open(run->report->arena, &run->streams, &run->jail.ids, request->start,
+	                 &run->err) < 0)
+		return -1;
+	run->report->enforced_by = limits_enforcers(&run->jail.limits);
+	run->began = clock_now();
+	run->deadline = timeout == VALUE_NONE ? NEVER : run->began + timeout;
+	/* If init has failed already, its own message says why. */
+	if (start_send(run->jail.channel, COMMAND_ID, request->start, &run->err) < 0 &&
+	    run->err.number != EPIPE && run->err.number != ECONNRESET)
+		return -1;
+	streams_sent(&run->streams, request->start);
+	return 0;
+}
+
+static bool turn(struct run *run)
+{
+	streams_watch(&run->streams, &run->loop);
+	loop_on_fd(&run->loop, &run->signals, POLLIN, on_signal, run);
+	loop_on_fd(&run->loop, &run->caller, POLLIN, on_abandoned, run);
+	if (loop_turn(&run->loop) == 0)
+		return true;
+	error_set(&run->err, errno, "", "cannot wait for events");
+	give_up(run);
+	return false;
+}
+
+static void supervise(struct run *run)
+{
+	struct limits *limits = &run->jail.limits;
+
+	do {
+		loop_on_fd(&run->loop, &run->jail.channel, POLLIN, on_message, run);
+		loop_on_fd(&run->loop, &run->listener, POLLIN, on_trap, run);
+		loop_on_fd(&run->loop, &limits->cgroup.events, POLLPRI, on_limits, run);
+		loop_on_time(&run->loop, limits->next_check, on_limits, run);
+		loop_on_time(&run->loop, run->deadline, on_timeout, run);
+	} while (turn(run) && is_running(run));
+	run->report->wall_time = clock_now() - run->began;
+}
+
+static void drain(struct run *run)
+{
+	bool patient = run->report->outcome == OUTCOME_EXITED;
+	uint64_t deadline = NEVER;
+	uint64_t before = UINT64_MAX;
+	uint64_t delivered;
+
+	streams_drain(&run->streams);
+	while (!run->abandoned && streams_flowing(&run->streams, &delivered)) {
+		if (!patient && delivered != before)
+			deadline = clock_now() + DRAIN_PATIENCE;
+		before = delivered;
+		loop_on_time(&run->loop, deadline, on_abandoned, run);
+		if (!turn(run))
+			return;
+	}
+}
+
+static uint64_t microseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec;
+}
+
+static void add_usage(const struct jail *jail, struct report *report)
+{
+	const struct rusage *usage = &jail->usage;
+
+	report->cpu_time = MAX(microseconds(usage->ru_utime) + microseconds(usage->ru_stime),
+	                       jail->limits.last.cpu);
+	report->peak_memory = jail->limits.peak_is_exact ? jail->limits.peak_memory
+	                                                 : MAX((uint64_t)usage->ru_maxrss * KIB,
+	                                                       jail->limits.peak_memory);
+}
+
+static void run_in_jail(struct run *run)
+{
+	if (begin(run) == 0)
+		supervise(run);
+	else
+		give_up(run);
+	jail_destroy(&run->jail);
+	drain(run);
+	if (streams_close(&run->streams, &run->err) < 0)
+		give_up(run);
+	add_usage(&run->jail, run->report);
+	explain_limits(&run->jail, run->report);
+}
+
+void run_command(const struct run_request *request, struct report *report)
+{
+	struct run run = { .request = request, .report = report, .caller = -1, .listener = -1 };
+
+	run.signals = signals_open(&run.err);
+	if (run.signals < 0 || watch_caller(&run) < 0) {
+		give_up(&run);
+	} else if (jail_create(&run.jail, request->plan, request->title, &run.err) < 0) {
+		jail_destroy(&run.jail);
+		give_up(&run);
+	} else {
+		run_in_jail(&run);
+	}
+	fd_close(&run.listener);
+	fd_close(&run.caller);
+	fd_close(&run.signals);
+	arena_release(&run.loop.arena);
+}

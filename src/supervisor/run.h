@@ -1,0 +1,17 @@
+/* Runs one command in a fresh jail, from the clone to the last byte of its output. */
+#pragma once
+
+#include "base/process.h"
+#include "plan/plan.h"
+#include "supervisor/report.h"
+#include "wire/start.h"
+
+struct run_request {
+	const struct plan *plan;
+	const struct process_title *title;
+	struct start *start; /* the command, and the descriptors beyond the standard ones */
+	pid_t caller;        /* the parent, as it was when jail started */
+};
+
+/* Whatever happens, the report tells it, and nothing of the jail is left. */
+void run_command(const struct run_request *request, struct report *report);

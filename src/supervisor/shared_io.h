@@ -1,0 +1,19 @@
+/*
+ * Reads and writes the caller's streams without stalling the supervisor. O_NONBLOCK would reach
+ * every program that shares the stream, so a timer interrupts the call instead.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+/* Installs the timer's handler. Call it once, first. */
+int shared_io_prepare(void);
+
+/* As read, but gives up after a few milliseconds with EAGAIN. */
+ssize_t shared_io_read(int fd, void *bytes, size_t length);
+
+/* As write, but gives up likewise, having written some or none. */
+ssize_t shared_io_write(int fd, const void *bytes, size_t length);
+
+/* Lets go of one of the supervisor's standard streams, so that its other end sees it closed. */
+void shared_io_release(int fd);

@@ -1,0 +1,45 @@
+#include "supervisor/signals.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "supervisor/shared_io.h"
+
+int signals_open(struct error *err)
+{
+	static const int watched[] = { SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
+		                       SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT };
+	sigset_t set;
+	int fd;
+
+	sigemptyset(&set);
+	for_each_of(number, watched) {
+		struct sigaction action;
+
+		/* What the caller ignores, as nohup does, stays without effect. */
+		if (sigaction(*number, NULL, &action) < 0 || action.sa_handler != SIG_IGN)
+			sigaddset(&set, *number);
+	}
+	fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	/* None of these may stop or end the supervisor while the jail runs on. */
+	sigaddset(&set, SIGTTIN);
+	sigaddset(&set, SIGTTOU);
+	sigaddset(&set, SIGPIPE);
+	sigaddset(&set, SIGXFSZ);
+	if (fd < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
+	    signal(SIGCHLD, SIG_DFL) == SIG_ERR || shared_io_prepare() < 0)
+		return fail_errno(err, "cannot set up the signals");
+	return fd;
+}
+
+void signals_suspend(bool whole_group)
+{
+	sigset_t stop;
+
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
+	kill(whole_group ? 0 : getpid(), SIGTSTP);
+	sigprocmask(SIG_UNBLOCK, &stop, NULL);
+	sigprocmask(SIG_BLOCK, &stop, NULL);
+}

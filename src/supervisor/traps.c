@@ -1,0 +1,177 @@
+#include "supervisor/traps.h"
+
+#include <poll.h>
+
+#include "base/fd.h"
+#include "confine/filter.h"
+#include "confine/notification.h"
+#include "supervisor/tracee.h"
+#include "wire/errand.h"
+
+/* In place of an errno: init will answer. */
+#define DELEGATED (-1)
+
+struct trap {
+	const struct jail *jail;
+	int listener;
+	struct seccomp_notif call;
+	const struct syscall *syscall;
+	uint64_t arguments[6];
+};
+
+static int delegate(const struct trap *trap, struct errand *errand, int base)
+{
+	int fds[] = { [ERRAND_LISTENER] = trap->listener, [ERRAND_BASE] = base };
+	struct message_load load = {
+		.body = errand, .length = sizeof(*errand), .fds = fds, .fd_count = base < 0 ? 1 : 2
+	};
+
+	errand->notification = trap->call.id;
+	if (!tracee_still_waits(trap->listener, &trap->call))
+		return ESRCH;
+	return message_send(trap->jail->channel, (struct message_head){ .type = MESSAGE_ERRAND },
+	                    &load) < 0
+	               ? errno
+	               : DELEGATED;
+}
+
+static int set_affinity(const struct trap *trap)
+{
+	struct errand errand = { .kind = ERRAND_SET_AFFINITY };
+	size_t length = MIN((uint32_t)trap->arguments[1], sizeof(cpu_set_t));
+
+	errand.affinity.task = (int32_t)trap->arguments[0] ?: tracee_inner_id(&trap->call);
+	if (tracee_read(&trap->call, trap->arguments[2], &errand.affinity.cpus, length) !=
+	    (ssize_t)length)
+		return EFAULT;
+	return delegate(trap, &errand, -1);
+}
+
+/* Only to decide what to report: init checks again on the very file that it changes. */
+static bool is_surely_no_folder(const struct trap *trap, int base, const char *path)
+{
+	auto_close int file = path[0] == '/'
+	                              ? fd_open(trap->jail->root, path, O_PATH, RESOLVE_IN_ROOT)
+	                              : fd_open(base, path, O_PATH, RESOLVE_BENEATH);
+	struct stat status;
+
+	return fstat(path[0] ? file : base, &status) == 0 && !S_ISDIR(status.st_mode);
+}
+
+static int chmod_folder(const struct trap *trap)
+{
+	struct errand errand = { .kind = ERRAND_CHMOD_FOLDER };
+	const char *name = trap->syscall->name;
+	const uint64_t *arguments = trap->arguments;
+	bool has_folder = text_after(name, "fchmodat");
+	uint64_t fd = text_equal(name, "chmod") ? (uint64_t)AT_FDCWD : arguments[0];
+	char *path = errand.chmod.path;
+	auto_close int base = -1;
+	int error =
+	        text_equal(name, "fchmod")
+	                ? 0
+	                : tracee_read_string(&trap->call, arguments[has_folder], path, PATH_MAX);
+
+	if (error != 0)
+		return error;
+	errand.chmod.mode = (uint32_t)arguments[1 + has_folder];
+	errand.chmod.follow =
+	        !text_equal(name, "fchmodat2") || !(arguments[3] & AT_SYMLINK_NOFOLLOW);
+	/* The C library changes a file that it must not follow by this path. */
+	if (text_after(path, "/proc/self/fd/") &&
+	    text_to_number(path + strlen("/proc/self/fd/"), INT_MAX, &fd))
+		path[0] = '\0';
+	base = tracee_open_fd(&trap->call, path[0] == '/' ? AT_FDCWD : (int)fd);
+	if (base < 0)
+		return EBADF;
+	return is_surely_no_folder(trap, base, path) ? EPERM : delegate(trap, &errand, base);
+}
+
+static void name_refusal(const struct trap *trap, const struct value *rule, struct report *report)
+{
+	auto_arena struct arena arena = { 0 };
+	const char *name = trap->syscall->name;
+	struct denial denial = { .kind = "syscall", .target = name };
+
+	if (rule) {
+		denial.message = text_format(&arena, "the system call %s was refused by %s", name,
+		                             origin_text(&arena, rule->origin));
+		denial.remedy = "--deny-syscall ''";
+	} else if (trap->syscall->group->stance == STANCE_PRIVILEGED) {
+		denial.message = text_format(
+		        &arena,
+		        "the system call %s was refused: it needs a privilege that no jail has",
+		        name);
+	} else {
+		denial.message = text_format(&arena, "the system call %s was refused", name);
+		denial.remedy = text_format(&arena, "--allow-syscall %s", name);
+	}
+	report_deny(report, denial);
+}
+
+static int apply_rule(const struct trap *trap, const struct argument_rule *rule,
+                      struct report *report)
+{
+	auto_arena struct arena arena = { 0 };
+	const char *name = trap->syscall->name;
+	int error = rule->error;
+
+	if (rule->action == ACTION_SET_AFFINITY)
+		return set_affinity(trap);
+	if (rule->action == ACTION_CHMOD_FOLDER)
+		error = chmod_folder(trap);
+	if (error == rule->error)
+		report_deny(
+		        report,
+		        (struct denial){
+		                .kind = "syscall",
+		                .target = name,
+		                .message = text_format(
+		                        &arena, "the system call %s was refused: no jail allows %s",
+		                        name, rule->what) });
+	return error;
+}
+
+/* Returns the errno to answer with, or DELEGATED. */
+static int judge(struct trap *trap, struct report *report)
+{
+	const struct argument_rule *rule;
+	struct verdict verdict;
+
+	if (trap->call.data.arch != FILTER_ARCH) {
+		report_deny(report,
+		            (struct denial){ .kind = "syscall",
+		                             .target = "32-bit",
+		                             .message = "a 32-bit system call was refused: only "
+		                                        "64-bit programs run in a jail" });
+		return ENOSYS;
+	}
+	trap->syscall = syscalls_by_number(trap->call.data.nr);
+	if (!trap->syscall)
+		return ENOSYS;
+	verdict = syscalls_decide(&trap->jail->plan->policy->syscalls, trap->syscall);
+	if (!verdict.allowed) {
+		name_refusal(trap, verdict.rule, report);
+		return EPERM;
+	}
+	memcpy(trap->arguments, trap->call.data.args, sizeof(trap->arguments));
+	rule = syscalls_rule(trap->syscall, trap->arguments);
+	return rule ? apply_rule(trap, rule, report) : EPERM;
+}
+
+bool traps_answer(const struct jail *jail, int listener, struct report *report)
+{
+	struct trap trap = { .jail = jail, .listener = listener };
+	struct pollfd state = { .fd = listener, .events = POLLIN };
+	int error;
+
+	/* With nothing to receive, the ioctl would wait. */
+	if (poll(&state, 1, 0) <= 0 || !(state.revents & POLLIN))
+		return !(state.revents & POLLHUP);
+	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call) < 0)
+		return true;
+	error = judge(&trap, report);
+	if (error != DELEGATED)
+		notification_answer(listener, trap.call.id, error);
+	return true;
+}
