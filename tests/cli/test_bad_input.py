@@ -39,7 +39,6 @@ BAD_PROFILES = {
     "missing base": ("[profile]\nextends = nowhere.ini\n", (2,), ["nowhere"]),
     "home": ("[filesystem]\nread = ~\n", (2,), ["home"]),
     "root user": ("[process]\nuser = 0\n", (2,), ["root"]),
-    "NUL": ("[limits]\nmemory = 1G\0junk\n", (2,), []),
 }
 
 
@@ -114,7 +113,8 @@ def test_a_profile_over_one_mebibyte_is_refused(jail):
 
 
 def test_a_profile_that_is_no_text_file_is_refused(jail):
-    for path in (jail.elsewhere, "/dev/zero", "/bin/true"):
+    with_nul = jail.write("bad.ini", "[limits]\nmemory = 1G\0junk\n")
+    for path in (with_nul, jail.elsewhere, "/dev/zero", "/bin/true"):
         assert str(path) in jail.refusal(profile=path)
 
 

@@ -106,7 +106,7 @@ def test_the_callers_keys_are_not_listed(jail):
 
 def test_abstract_sockets_stay_outside(jail):
     name = uuid.uuid4().hex
-    dial = f"import socket; print(socket.socket(socket.AF_UNIX).connect_ex('\\0{name}') == 0)"
+    dial = f"import socket; print(socket.socket(socket.AF_UNIX).connect_ex('\\x00{name}') == 0)"
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(f"\0{name}")
         server.listen()

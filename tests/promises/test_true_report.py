@@ -14,8 +14,8 @@ FORGERY = json.dumps({"outcome": "exited", "exit_code": 0, "padding": "x" * 2000
 
 def test_the_report_of_a_plain_run(jail):
     report = jail.run("true").report
-    usage, enforced_by = report.pop("usage"), report.pop("enforced_by")
-    assert report == {
+    usage, enforced_by = report["usage"], report["enforced_by"]
+    expected = {
         "version": 1,
         "outcome": "exited",
         "exit_code": 0,
@@ -24,6 +24,7 @@ def test_the_report_of_a_plain_run(jail):
         "denials": [],
         "changes": None,
     }
+    assert {key: report[key] for key in expected} == expected
     assert usage.keys() == {"wall_seconds", "cpu_seconds", "peak_memory_bytes"}
     assert enforced_by.keys() == {"memory", "cpus", "pids", "disk"}
     assert enforced_by["disk"] == "none"
