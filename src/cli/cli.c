@@ -18,7 +18,8 @@ const struct cli_option cli_options[OPTION_COUNT] = {
 	[OPTION_HELP] = { "help", 'h', NULL, "Show this help" },
 };
 
-const struct command *const commands[] = { &run_cli, &check_cli, &profiles_cli, NULL };
+const struct command *const commands[] = { &run_cli,    &check_cli,    &why_cli,
+	                                   &doctor_cli, &profiles_cli, NULL };
 
 bool cli_takes(const struct command *command, enum option_id id)
 {

@@ -49,7 +49,7 @@ struct command {
 };
 
 /* Each is defined in the file of its name. */
-extern const struct command run_cli, check_cli, profiles_cli;
+extern const struct command run_cli, check_cli, why_cli, doctor_cli, profiles_cli;
 
 /* NULL ends it. */
 extern const struct command *const commands[];

@@ -86,11 +86,7 @@ int sources_open(const struct plan *plan, struct ids *ids, struct sources *sourc
 			return -1;
 	}
 	if (unmapped)
-		return fail_remedy(
-		        err,
-		        "give the writable paths to one ordinary user (chown -R 1000:1000 %s), "
-		        "or move them to ext4, xfs or btrfs",
-		        unmapped->source.path);
+		return fail_remedy(err, SOURCES_IDMAP_REMEDY);
 	return 0;
 }
 

@@ -4,6 +4,10 @@
 #include "confine/ids.h"
 #include "plan/plan.h"
 
+#define SOURCES_IDMAP_REMEDY \
+	"give the writable paths to one ordinary user (chown -R 1000:1000), or move them to " \
+	"ext4, xfs or btrfs"
+
 /* One detached tree for each of the plan's nodes, or -1 where init opens the source itself. */
 struct sources {
 	int *trees;

@@ -10,6 +10,7 @@
 #include "confine/caps.h"
 #include "confine/landlock.h"
 #include "confine/loopback.h"
+#include "net/stub.h"
 #include "wire/message.h"
 
 static int forget_caller(struct init *init, struct error *err)
@@ -55,9 +56,9 @@ static int set_names(struct init *init, struct error *err)
 	return 0;
 }
 
-static int set_up_network(UNUSED struct init *init, struct error *err)
+static int set_up_network(struct init *init, struct error *err)
 {
-	return loopback_up(err);
+	return loopback_up(err) < 0 || (init->names = stub_open(err)) < 0 ? -1 : 0;
 }
 
 static int forbid_namespaces(UNUSED struct init *init, struct error *err)
@@ -134,6 +135,7 @@ static int announce(struct init *init, struct error *err)
 
 	ready.fds[READY_ROOT] = take_fd(&init->rootfs.root);
 	ready.fds[READY_SCRATCH] = take_fd(&init->rootfs.scratch);
+	ready.fds[READY_NAMES] = take_fd(&init->names);
 	ready.fds[READY_PROC] = open("/proc", O_PATH | O_CLOEXEC);
 	/* A table shows the IPC namespace of whoever opened it. */
 	for_each_of(table, tables) {

@@ -30,6 +30,7 @@ struct init {
 	struct rootfs rootfs;
 	struct filter filter;
 	uint64_t pass; /* see filter_build */
+	int names;     /* the name stub's socket, until the supervisor has it */
 	int oom_score; /* init's own oom_score_adj */
 	int children;  /* a signalfd for SIGCHLD */
 	int terminal;  /* the jail's side of the command's terminal, or -1 */

@@ -27,11 +27,22 @@ static bool wants_cgroup(const struct limits_policy *policy)
 	       policy->pids.number != VALUE_NONE;
 }
 
+int limits_require_cgroup(struct cgroup *cgroup, const struct limits_policy *policy,
+                          struct error *err)
+{
+	if (cgroup_create(policy, cgroup, err) < 0)
+		return -1;
+	if (policy->cpus.number != VALUE_NONE && !cgroup->limits_cpu)
+		return fail_hint(err,
+		                 "add Delegate=cpu memory pids to the unit that owns it, such as "
+		                 "user@.service",
+		                 "your cgroup lacks the cpu controller");
+	return 0;
+}
+
 int limits_prepare(struct limits *limits, const struct limits_policy *policy, unsigned cpu_count,
                    struct error *err)
 {
-	bool strict = policy->strict.number && wants_cgroup(policy);
-
 	*limits = (struct limits){
 		.policy = policy,
 		.cpu_count = cpu_count,
@@ -39,19 +50,12 @@ int limits_prepare(struct limits *limits, const struct limits_policy *policy, un
 		.scratch = -1,
 		.next_check = NEVER,
 	};
-	if (cgroup_create(policy, &limits->cgroup, err) < 0) {
-		if (policy->cgroup_parent.text[0] != '\0')
-			return fail_at(err, policy->cgroup_parent.origin);
-		if (!strict)
-			return 0;
-	} else if (strict && policy->cpus.number != VALUE_NONE && !limits->cgroup.limits_cpu) {
-		error_set(err, 0,
-		          "add Delegate=cpu memory pids to the unit that owns it, such as "
-		          "user@.service",
-		          "your cgroup lacks the cpu controller");
-	} else {
+	if (limits_require_cgroup(&limits->cgroup, policy, err) == 0)
 		return 0;
-	}
+	if (!has_cgroup(limits) && policy->cgroup_parent.text[0] != '\0')
+		return fail_at(err, policy->cgroup_parent.origin);
+	if (!policy->strict.number || !wants_cgroup(policy))
+		return 0;
 	error_add_remedy(err, "or accept the fallback limits with --no-strict");
 	return fail_at(err, policy->strict.origin);
 }

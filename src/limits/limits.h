@@ -30,6 +30,10 @@ struct limits {
 	bool scratch_filled;
 };
 
+/* Makes a cgroup, and fails unless it enforces every limit. A lesser one may remain even so. */
+int limits_require_cgroup(struct cgroup *cgroup, const struct limits_policy *policy,
+                          struct error *err);
+
 /* Makes the cgroup if it can. Fails only if the policy insists on one. */
 int limits_prepare(struct limits *limits, const struct limits_policy *policy, unsigned cpu_count,
                    struct error *err);

@@ -151,8 +151,7 @@ int grants_check_links(const struct plan *plan, const struct lookup *lookup, boo
 	return 0;
 }
 
-/* Lets programs that look under "~" find what was granted from the caller's home. */
-static void link_into_home(struct plan *plan, const char *path)
+void grants_link_into_home(struct plan *plan, const char *path)
 {
 	const char *rest = plan->caller.home ? path_within(path, plan->caller.home) : NULL;
 
@@ -177,7 +176,7 @@ static int add_grant(struct plan *plan, const struct grant *grant, struct error 
 		inside = path_within(grant->lookup.file.path, plan->workspace.path) ?: grant->typed;
 	if (!inside) {
 		grants_add_found(plan, &grant->lookup, grant->writable, grant->rule);
-		link_into_home(plan, path_normal(plan->arena, path));
+		grants_link_into_home(plan, path_normal(plan->arena, path));
 		return check_place(grant->lookup.file.path, err);
 	}
 	inside = nodes_follow(plan, plan_expand_inside(plan, inside));

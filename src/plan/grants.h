@@ -10,6 +10,9 @@ int grants_add(struct plan *plan, struct error *err);
 void grants_add_found(struct plan *plan, const struct lookup *lookup, bool writable,
                       const struct value *rule);
 
+/* Lets programs that look under "~" find a path that was granted from the caller's home. */
+void grants_link_into_home(struct plan *plan, const char *path);
+
 /* Refuses a look-up that a link in an untrusted folder has led out of that folder. */
 int grants_check_links(const struct plan *plan, const struct lookup *lookup, bool writable,
                        struct error *err);

@@ -89,6 +89,10 @@ static int guard(struct guards *guards, enum node_kind kind, const char *path,
 		add(guards, kind, &lookup.file, rule);
 	else if (kind == NODE_PROTECT && !S_ISDIR(lookup.file.mode))
 		add(guards, kind, &lookup.file, rule); /* a .git file says where the hooks are */
+	else if (kind == NODE_PROTECT &&
+	         plan_untrusted(plan, lookup_destination(plan->arena, &lookup)))
+		vector_push(plan->arena, &plan->absent_guards,
+		            lookup_destination(plan->arena, &lookup));
 	if (kind == NODE_HIDE && !lookup.missing && plan->workspace.path &&
 	    path_within(plan->workspace.path, lookup.file.path))
 		return fail_hint(err, "hide a path inside it, or use --workspace none",
@@ -96,11 +100,31 @@ static int guard(struct guards *guards, enum node_kind kind, const char *path,
 	return 0;
 }
 
+/* In a linked worktree, ".git/config" is the main repository's, reached by way of commondir. */
+static int guard_in_repository(struct guards *guards, enum node_kind kind, const struct value *rule,
+                               struct error *err)
+{
+	const struct plan *plan = guards->plan;
+	const char *rest = text_after(rule->text, ".git/");
+
+	if (!rest || !plan->workspace.path ||
+	    path_within(plan->git.repository, plan->workspace.path))
+		return 0;
+	if (!text_equal(plan->git.own, plan->git.repository) &&
+	    (guard(guards, NODE_PROTECT, path_join(plan->arena, plan->git.own, "commondir"), rule,
+	           err) < 0 ||
+	     guard(guards, NODE_PROTECT, path_join(plan->arena, plan->git.own, "gitdir"), rule,
+	           err) < 0))
+		return -1;
+	return guard(guards, kind, path_join(plan->arena, plan->git.repository, rest), rule, err);
+}
+
 static int guard_all(struct guards *guards, enum node_kind kind, const struct values *rules,
                      struct error *err)
 {
 	for_each(rule, rules)
-		if (guard(guards, kind, rule->text, rule, err) < 0)
+		if (guard(guards, kind, rule->text, rule, err) < 0 ||
+		    guard_in_repository(guards, kind, rule, err) < 0)
 			return fail_at(err, rule->origin);
 	return 0;
 }

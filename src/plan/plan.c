@@ -2,11 +2,13 @@
 
 #include "base/path.h"
 #include "plan/cpus.h"
+#include "plan/git.h"
 #include "plan/grants.h"
 #include "plan/guards.h"
 #include "plan/image.h"
 #include "plan/nodes.h"
 #include "plan/system.h"
+#include "plan/tools.h"
 #include "plan/variables.h"
 
 int plan_expand(const struct plan *plan, const char **path, struct error *err)
@@ -63,6 +65,10 @@ int plan_resolve(struct arena *arena, const struct policy *policy, const char *r
 	system_add_own(plan);
 	/* Grants come after the system's nodes, so that they replace them. */
 	if (cpus_choose(plan, err) < 0 || grants_add(plan, err) < 0)
+		return -1;
+	git_add(plan);
+	/* The host's programs would not find their libraries in an image. */
+	if (!has_image && tools_add(plan, err) < 0)
 		return -1;
 	/* An image is cut to fit around everything else. */
 	if (has_image && image_add(plan, err) < 0)

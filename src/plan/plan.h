@@ -6,6 +6,7 @@
 #include "plan/caller.h"
 #include "policy/policy.h"
 
+#define JAIL_NAME_SERVER "127.0.0.53"
 #define JAIL_HOME "/home/jail"
 #define JAIL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -60,6 +61,13 @@ struct plan {
 	struct nodes nodes;          /* in the order of mounting */
 	struct strings to_create;    /* write folders that the workspace lacks, relative to it */
 	struct strings tool_folders; /* for the start of PATH */
+	struct strings
+	        absent_guards; /* protected host paths that do not exist, and could be created */
+	struct {
+		const char *
+		        repository; /* the workspace's .git, or the main one of a linked worktree */
+		const char *own;    /* the folder that holds this worktree's index */
+	} git;
 	struct strings env;
 	const char *workdir;
 	cpu_set_t cpus;

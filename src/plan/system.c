@@ -115,6 +115,7 @@ static void add_identity(struct plan *plan)
 	nodes_add_file(
 	        plan, "/etc/hosts",
 	        text_format(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", hostname));
+	nodes_add_file(plan, "/etc/resolv.conf", "nameserver " JAIL_NAME_SERVER "\n");
 	nodes_add_file(plan, "/etc/hostname", text_format(arena, "%s\n", hostname));
 }
 

@@ -32,8 +32,11 @@ void variables_choose(struct plan *plan)
 {
 	const struct env_policy *policy = &plan->policy->env;
 	struct arena *arena = plan->arena;
+	struct strings system_folders = text_split(arena, JAIL_PATH, ":");
 
-	vector_push(arena, &plan->tool_folders, JAIL_PATH);
+	for_each(folder, &system_folders)
+		if (!strings_contain(&plan->tool_folders, *folder))
+			vector_push(arena, &plan->tool_folders, *folder);
 	environment_put(arena, &plan->env,
 	                text_format(arena, "PATH=%s", text_join(arena, &plan->tool_folders, ":")));
 	environment_put(arena, &plan->env, "HOME=" JAIL_HOME);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/spelling.h"
+#include "policy/remedy.h"
 
 static bool stands_for(const char *item, const struct syscall *call)
 {
@@ -43,6 +44,46 @@ struct verdict syscalls_decide(const struct syscall_policy *policy, const struct
 		return (struct verdict){ true, NULL };
 	rule = find_item(&policy->allow, call);
 	return (struct verdict){ rule != NULL, rule };
+}
+
+static const char *describe_rules(struct arena *arena, const struct syscall *call)
+{
+	struct strings exceptions = { 0 };
+
+	for (const struct argument_rule *rule = argument_rules; rule->calls; rule++)
+		if (text_among(call->name, rule->calls) &&
+		    !strings_contain(&exceptions, rule->what))
+			vector_push(arena, &exceptions, rule->what);
+	return exceptions.count > 0 ? text_format(arena, ", though no jail allows %s",
+	                                          text_join(arena, &exceptions, ", or "))
+	                            : "";
+}
+
+const char *syscalls_explain(struct arena *arena, const struct syscall_policy *policy,
+                             const struct syscall *call, const char **remedy)
+{
+	struct verdict verdict = syscalls_decide(policy, call);
+	enum syscall_stance stance = call->group->stance;
+	const char *subject = text_format(arena, "the system call %s", call->name);
+	const char *source =
+	        verdict.rule ? origin_text(arena, verdict.rule->origin) : call->group->name;
+
+	*remedy = NULL;
+	if (verdict.allowed)
+		return text_format(arena, "%s is on the list (%s)%s", subject, source,
+		                   describe_rules(arena, call));
+	if (stance == STANCE_SEALED)
+		return text_format(arena, "%s is refused: a filter cannot see its flags and modes",
+		                   subject);
+	if (verdict.rule) {
+		*remedy = remedy_without(arena, "--deny-syscall", &policy->deny, verdict.rule);
+		return text_format(arena, "%s is refused (%s)", subject, source);
+	}
+	if (stance == STANCE_PRIVILEGED)
+		return text_format(arena, "%s is refused: it needs a privilege that no jail has",
+		                   subject);
+	*remedy = remedy_flag(arena, "--allow-syscall", call->name);
+	return text_format(arena, "%s is not on the list", subject);
 }
 
 bool syscalls_all_allowed(const struct syscall_policy *policy, const char *item)

@@ -9,10 +9,6 @@
 #include "base/fd.h"
 #include "init/init.h"
 
-#define NAMESPACES \
-	(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | \
-	 CLONE_NEWCGROUP)
-
 /* How long init gets to collect the usage of the processes that it kills. */
 #define STOP_GRACE_MS 1000
 
@@ -21,7 +17,7 @@ static pid_t clone_init(struct jail *jail, bool *needs_moving)
 {
 	int leaf = jail->limits.cgroup.leaf;
 	struct clone_args arguments = {
-		.flags = NAMESPACES | CLONE_PIDFD | (leaf >= 0 ? CLONE_INTO_CGROUP : 0),
+		.flags = JAIL_NAMESPACES | CLONE_PIDFD | (leaf >= 0 ? CLONE_INTO_CGROUP : 0),
 		.pidfd = (uintptr_t)&jail->pidfd,
 		.exit_signal = SIGCHLD,
 		.cgroup = leaf >= 0 ? (uint64_t)leaf : 0,
@@ -31,8 +27,8 @@ static pid_t clone_init(struct jail *jail, bool *needs_moving)
 	if (pid >= 0 || errno != ENOSYS)
 		return (pid_t)pid;
 	*needs_moving = leaf >= 0;
-	return (pid_t)syscall(SYS_clone, NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL, &jail->pidfd,
-	                      NULL, NULL);
+	return (pid_t)syscall(SYS_clone, JAIL_NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL,
+	                      &jail->pidfd, NULL, NULL);
 }
 
 static int release_init(struct jail *jail, bool needs_moving, struct error *err)
@@ -42,7 +38,8 @@ static int release_init(struct jail *jail, bool needs_moving, struct error *err)
 	if (needs_moving && file_put(jail->limits.cgroup.leaf, "cgroup.procs",
 	                             text_format(&arena, "%d", jail->pid)) < 0)
 		return fail_errno(err, "cannot move the jail into its cgroup");
-	if (ids_map(&jail->ids, jail->pid, err) < 0)
+	if (ids_map(&jail->ids, jail->pid, err) < 0 ||
+	    sentry_post(&jail->sentry, jail->plan, jail->pid, err) < 0)
 		return -1;
 	/* The supervisor must never wait for the jail. EPIPE: init has failed, and says why itself.
 	 */
@@ -90,7 +87,12 @@ int jail_create(struct jail *jail, const struct plan *plan, const struct process
 	struct init_orders orders = { .plan = plan, .title = title };
 	int result;
 
-	*jail = (struct jail){ .plan = plan, .pidfd = -1, .channel = -1, .root = -1 };
+	*jail = (struct jail){ .plan = plan,
+		               .pidfd = -1,
+		               .channel = -1,
+		               .root = -1,
+		               .names = -1,
+		               .sentry = SENTRY_IDLE };
 	if (limits_prepare(&jail->limits, &policy->limits, (unsigned)CPU_COUNT(&plan->cpus), err) <
 	            0 ||
 	    ids_choose(USER_UID(policy->process.user), USER_GID(policy->process.user), &jail->ids,
@@ -112,6 +114,7 @@ int jail_accept_ready(struct jail *jail, struct message *message, struct error *
 	if (jail->root >= 0 || message->fd_count < READY_SYSV)
 		return fail(err, "the jail's init sent a malformed message");
 	jail->root = message_take_fd(message, READY_ROOT);
+	jail->names = message_take_fd(message, READY_NAMES);
 	limits->scratch = message_take_fd(message, READY_SCRATCH);
 	limits->watchdog.proc = message_take_fd(message, READY_PROC);
 	for (size_t i = 0; i < WATCHDOG_SYSV_TABLES; i++)
@@ -127,6 +130,8 @@ void jail_tell(const struct jail *jail, enum message_type type, uint32_t command
 
 void jail_destroy(struct jail *jail)
 {
+	sentry_release(&jail->sentry);
+	fd_close(&jail->names);
 	if (jail->pid > 0) {
 		struct pollfd gone = { .fd = jail->pidfd, .events = POLLIN };
 

@@ -7,12 +7,19 @@
 #include "confine/ids.h"
 #include "limits/limits.h"
 #include "plan/plan.h"
+#include "supervisor/sentry.h"
 #include "wire/message.h"
+
+#define JAIL_NAMESPACES \
+	(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | \
+	 CLONE_NEWCGROUP)
 
 struct jail {
 	const struct plan *plan;
 	struct ids ids;
 	struct limits limits;
+	struct sentry sentry;
+	int names; /* the name stub's socket */
 	pid_t pid; /* init's, or 0 */
 	int pidfd;
 	int channel;

@@ -5,7 +5,11 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "supervisor/advice.h"
 #include "supervisor/explain_limits.h"
+#include "supervisor/explain_output.h"
+#include "supervisor/no_network.h"
+#include "supervisor/planted.h"
 #include "supervisor/signals.h"
 #include "supervisor/streams.h"
 #include "supervisor/traps.h"
@@ -21,6 +25,7 @@ struct run {
 	struct loop loop;
 	struct jail jail;
 	struct streams streams;
+	struct planted planted;
 	int signals;
 	int caller; /* a pidfd, or -1 */
 	int listener;
@@ -37,6 +42,12 @@ static bool is_running(const struct run *run)
 
 static void give_up(struct run *run)
 {
+	struct host_facts facts;
+
+	if (run->jail.root < 0) {
+		advice_gather(&facts);
+		advice_add(&facts, &run->err);
+	}
 	report_failed(run->report, &run->err);
 }
 
@@ -144,6 +155,22 @@ static void on_trap(void *context)
 		fd_close(&run->listener);
 }
 
+static void on_name(void *context)
+{
+	struct run *run = context;
+
+	no_network_refuse_name(&run->jail, run->report);
+}
+
+static void on_mounts(void *context)
+{
+	struct run *run = context;
+
+	if (sentry_check(&run->jail.sentry, run->jail.plan, run->jail.root, run->report,
+	                 &run->err) < 0)
+		give_up(run);
+}
+
 static void on_signal(void *context)
 {
 	struct run *run = context;
@@ -234,6 +261,12 @@ static void supervise(struct run *run)
 		loop_on_fd(&run->loop, &limits->cgroup.events, POLLPRI, on_limits, run);
 		loop_on_time(&run->loop, limits->next_check, on_limits, run);
 		loop_on_time(&run->loop, run->deadline, on_timeout, run);
+		loop_on_fd(&run->loop, &run->jail.names, POLLIN, on_name, run);
+		if (run->jail.root >= 0) {
+			loop_on_fd(&run->loop, &run->jail.sentry.mount_table, POLLPRI, on_mounts,
+			           run);
+			loop_on_time(&run->loop, run->jail.sentry.next_check, on_mounts, run);
+		}
 	} while (turn(run) && is_running(run));
 	run->report->wall_time = clock_now() - run->began;
 }
@@ -272,18 +305,34 @@ static void add_usage(const struct jail *jail, struct report *report)
 	                                                       jail->limits.peak_memory);
 }
 
+static void explain(struct run *run)
+{
+	const struct plan *plan = run->jail.plan;
+	struct report *report = run->report;
+
+	explain_limits(&run->jail, report);
+	if (report->outcome == OUTCOME_NOT_FOUND)
+		explain_missing_program(plan, run->request->start->program, report);
+	else if (report->exit_code != 0)
+		explain_output(plan, streams_error_tail(report->arena, &run->streams), report);
+	planted_check(&run->planted, report);
+}
+
 static void run_in_jail(struct run *run)
 {
+	planted_begin(&run->planted, run->jail.plan);
 	if (begin(run) == 0)
 		supervise(run);
 	else
 		give_up(run);
+	if (run->report->exit_code != 0)
+		no_network_check_routes(&run->jail, run->report);
 	jail_destroy(&run->jail);
 	drain(run);
 	if (streams_close(&run->streams, &run->err) < 0)
-		give_up(run);
+		report_failed(run->report, &run->err);
 	add_usage(&run->jail, run->report);
-	explain_limits(&run->jail, run->report);
+	explain(run);
 }
 
 void run_command(const struct run_request *request, struct report *report)

@@ -87,25 +87,13 @@ static int chmod_folder(const struct trap *trap)
 	return is_surely_no_folder(trap, base, path) ? EPERM : delegate(trap, &errand, base);
 }
 
-static void name_refusal(const struct trap *trap, const struct value *rule, struct report *report)
+static void name_refusal(const struct trap *trap, struct report *report)
 {
 	auto_arena struct arena arena = { 0 };
-	const char *name = trap->syscall->name;
-	struct denial denial = { .kind = "syscall", .target = name };
+	struct denial denial = { .kind = "syscall", .target = trap->syscall->name };
 
-	if (rule) {
-		denial.message = text_format(&arena, "the system call %s was refused by %s", name,
-		                             origin_text(&arena, rule->origin));
-		denial.remedy = "--deny-syscall ''";
-	} else if (trap->syscall->group->stance == STANCE_PRIVILEGED) {
-		denial.message = text_format(
-		        &arena,
-		        "the system call %s was refused: it needs a privilege that no jail has",
-		        name);
-	} else {
-		denial.message = text_format(&arena, "the system call %s was refused", name);
-		denial.remedy = text_format(&arena, "--allow-syscall %s", name);
-	}
+	denial.message = syscalls_explain(&arena, &trap->jail->plan->policy->syscalls,
+	                                  trap->syscall, &denial.remedy);
 	report_deny(report, denial);
 }
 
@@ -151,7 +139,7 @@ static int judge(struct trap *trap, struct report *report)
 		return ENOSYS;
 	verdict = syscalls_decide(&trap->jail->plan->policy->syscalls, trap->syscall);
 	if (!verdict.allowed) {
-		name_refusal(trap, verdict.rule, report);
+		name_refusal(trap, report);
 		return EPERM;
 	}
 	memcpy(trap->arguments, trap->call.data.args, sizeof(trap->arguments));

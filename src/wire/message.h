@@ -33,6 +33,7 @@ enum ready_fd {
 	READY_ROOT,    /* the jail's root folder */
 	READY_PROC,    /* its /proc */
 	READY_SCRATCH, /* the file system behind /tmp */
+	READY_NAMES,   /* the name stub's socket */
 	READY_SYSV,    /* from here on, the tables in /proc/sysvipc, where the kernel has them */
 };
 

@@ -1,0 +1,73 @@
+/* jail doctor */
+#include "cli/cli.h"
+#include "supervisor/advice.h"
+#include "supervisor/trials.h"
+
+#define NAME_WIDTH 18
+
+struct finding {
+	const struct trial *trial;
+	bool ok;
+	const char *detail;
+	const char *fix; /* NULL if it is ok */
+};
+
+static struct finding examine(struct arena *arena, const struct trial *trial)
+{
+	struct error err;
+
+	if (trials_run(trial, &err) == 0)
+		return (struct finding){ trial, true, trial->good, NULL };
+	return (struct finding){ trial, false,
+		                 trial->without ? text_format(arena, "%s, so %s", err.cause,
+		                                              trial->without)
+		                                : text_copy(arena, err.cause),
+		                 text_equal(err.remedy, ADVICE_SEE_DOCTOR)
+		                         ? "see the kernel's log (dmesg) for what refused it"
+		                         : text_copy(arena, err.remedy) };
+}
+
+static void add_text(struct buffer *text, const struct finding *finding)
+{
+	const char *lacking = finding->trial->required ? "FAIL" : "warn";
+	struct strings fix = text_split(text->arena, finding->fix ?: "", "\n");
+
+	buffer_format(text, "%-5s %-*s%s\n", finding->ok ? "ok" : lacking, NAME_WIDTH,
+	              finding->trial->name, finding->detail);
+	for_each(line, &fix)
+		buffer_format(text, "      %*s%s\n", NAME_WIDTH, line == fix.items ? "fix: " : "",
+		              *line);
+}
+
+static int doctor(const struct invocation *invocation)
+{
+	struct buffer text = buffer_new(invocation->arena);
+	json_t *checks = json_array();
+	bool usable = true;
+
+	for (const struct trial *trial = trials; trial->name; trial++) {
+		struct finding finding = examine(invocation->arena, trial);
+
+		usable &= finding.ok || !trial->required;
+		add_text(&text, &finding);
+		json_array_append_new(checks,
+		                      json_pack("{ss sb sb so so}", "name", trial->name, "ok",
+		                                finding.ok, "required", trial->required, "detail",
+		                                json_from_text(finding.detail), "fix",
+		                                json_from_text(finding.fix)));
+	}
+	if (cli_option(invocation, OPTION_JSON))
+		return cli_print_json(json_pack("{sb so}", "ok", usable, "checks", checks),
+		                      !usable);
+	json_decref(checks);
+	buffer_format(&text, "\nThis machine %s run a jail.\n", usable ? "can" : "cannot");
+	return cli_print(text.data, !usable);
+}
+
+const struct command doctor_cli = {
+	.name = "doctor",
+	.operands = "",
+	.summary = "Say what this machine can enforce, and how to fix the rest",
+	.options = OPTION_BIT(OPTION_JSON),
+	.run = doctor,
+};

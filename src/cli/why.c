@@ -1,0 +1,160 @@
+/* jail why */
+#include "base/path.h"
+#include "base/spelling.h"
+#include "base/unicode.h"
+#include "cli/cli.h"
+#include "plan/access.h"
+#include "policy/environment.h"
+#include "policy/load.h"
+#include "policy/remedy.h"
+#include "policy/syscalls.h"
+
+struct answer {
+	bool allowed;
+	const char *reason; /* a sentence that names the rule */
+	const char *remedy; /* flags, or NULL */
+};
+
+static int about_path(const struct plan *plan, const char *path, bool write, struct answer *answer,
+                      struct error *err)
+{
+	struct access access;
+	const char *rest;
+
+	if (plan_expand(plan, &path, err) < 0)
+		return -1;
+	rest = plan->workspace.path ? path_within(path, plan->workspace.path) : NULL;
+	access = access_decide(
+	        plan, rest ? path_join(plan->arena, plan->workspace_inside, rest) : path, write);
+	*answer = (struct answer){ access.cause == ACCESS_ALLOWED,
+		                   text_format(plan->arena, "%s %s", access.path, access.reason),
+		                   access.remedy };
+	return 0;
+}
+
+static int about_read(const struct plan *plan, const char *path, struct answer *answer,
+                      struct error *err)
+{
+	return about_path(plan, path, false, answer, err);
+}
+
+static int about_write(const struct plan *plan, const char *path, struct answer *answer,
+                       struct error *err)
+{
+	return about_path(plan, path, true, answer, err);
+}
+
+static int about_syscall(const struct plan *plan, const char *name, struct answer *answer,
+                         struct error *err)
+{
+	struct value item = { .text = name };
+	const struct syscall *call;
+
+	if (syscall_deny_type.parse(plan->arena, &item, err) < 0)
+		return -1;
+	call = syscalls_by_name(item.text);
+	if (!call)
+		return fail_hint(err, "name one of its calls; jail-profile(5) lists them",
+		                 "%s is a group", name);
+	answer->allowed = syscalls_decide(&plan->policy->syscalls, call).allowed;
+	answer->reason =
+	        syscalls_explain(plan->arena, &plan->policy->syscalls, call, &answer->remedy);
+	return 0;
+}
+
+static int about_env(const struct plan *plan, const char *name, struct answer *answer,
+                     UNUSED struct error *err)
+{
+	struct verdict verdict = environment_decide(&plan->policy->env, name);
+	struct arena *arena = plan->arena;
+	const char *what = "is passed in";
+
+	for_each(variable, &plan->policy->env.set) {
+		if (text_after(variable->text, text_format(arena, "%s=", name))) {
+			verdict = (struct verdict){ true, variable };
+			what = "is set";
+		}
+	}
+	if (verdict.allowed)
+		*answer = (struct answer){ true,
+			                   text_format(arena, "%s %s (%s)", name, what,
+			                               origin_text(arena, verdict.rule->origin)),
+			                   NULL };
+	else
+		*answer = (struct answer){ false,
+			                   text_format(arena, "your %s stays outside%s", name,
+			                               environment_get(&plan->env, name)
+			                                       ? "; the jail sets its own"
+			                                       : ""),
+			                   remedy_flag(arena, "--allow-env", name) };
+	return 0;
+}
+
+static const struct question {
+	const char *kind;
+	int (*answer)(const struct plan *plan, const char *target, struct answer *answer,
+	              struct error *err);
+} questions[] = {
+	{ "read", about_read },
+	{ "write", about_write },
+	{ "syscall", about_syscall },
+	{ "env", about_env },
+};
+
+static int ask(const struct invocation *invocation, struct answer *answer, struct error *err)
+{
+	const struct strings *words = &invocation->operands;
+	struct spelling spelling = { .typed = words->count > 0 ? words->items[0] : "" };
+	struct strings kinds = { 0 };
+	struct policy policy;
+	struct plan plan;
+
+	for_each_of(question, questions) {
+		if (words->count == 2 && text_equal(question->kind, spelling.typed)) {
+			if (policy_load(invocation->arena, &invocation->settings, &policy, err) <
+			            0 ||
+			    plan_resolve(invocation->arena, &policy, NULL, &plan, err) < 0)
+				return -1;
+			return question->answer(&plan, words->items[1], answer, err);
+		}
+		spelling_offer(&spelling, question->kind);
+		vector_push(invocation->arena, &kinds, question->kind);
+	}
+	if (words->count != 2) {
+		spelling.nearest = NULL;
+		error_set(err, 0, "",
+		          "jail why takes two words, KIND and TARGET; quote a target that has "
+		          "spaces");
+	} else {
+		error_set(err, 0, "", "unknown kind \"%s\"", spelling.typed);
+	}
+	return spelling_suggest(&spelling,
+	                        text_format(invocation->arena, "KIND is one of: %s",
+	                                    text_join(invocation->arena, &kinds, ", ")),
+	                        err);
+}
+
+static int why(const struct invocation *invocation)
+{
+	struct buffer text = buffer_new(invocation->arena);
+	struct answer answer = { 0 };
+	struct error err;
+
+	if (ask(invocation, &answer, &err) < 0)
+		return cli_refuse(&err);
+	buffer_format(&text, "%s: %s\n", answer.allowed ? "allowed" : "denied", answer.reason);
+	if (!answer.allowed && answer.remedy)
+		buffer_format(&text, "to allow it, use %s\n", answer.remedy);
+	else if (!answer.allowed)
+		buffer_format(&text, "no flag allows it\n");
+	return cli_print(unicode_printable(invocation->arena, text.data, text.length, "\n"),
+	                 !answer.allowed);
+}
+
+const struct command why_cli = {
+	.name = "why",
+	.operands = "KIND TARGET",
+	.summary = "Say whether the policy allows something, and which rule decides",
+	.takes_settings = true,
+	.run = why,
+};

@@ -1,0 +1,39 @@
+#include "net/stub.h"
+
+#include <arpa/inet.h>
+
+#include "base/fd.h"
+#include "plan/plan.h"
+
+#define DNS_PORT 53
+
+int stub_open(struct error *err)
+{
+	auto_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(DNS_PORT) };
+
+	inet_pton(AF_INET, JAIL_NAME_SERVER, &address.sin_addr);
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return fail_errno(err, "cannot open the name stub");
+	return take_fd(&fd);
+}
+
+void stub_serve(int socket, stub_resolver *resolve, void *context)
+{
+	unsigned char packet[DNS_PACKET_MAX];
+	struct sockaddr_in client;
+	socklen_t client_size = sizeof(client);
+	ssize_t length = recvfrom(socket, packet, sizeof(packet), 0, (struct sockaddr *)&client,
+	                          &client_size);
+	struct dns_question question;
+	struct in_addr address;
+	bool known;
+
+	if (length < 0 || !dns_parse(packet, (size_t)length, &question))
+		return;
+	/* Reverse and service look-ups are no attempt to reach a host. */
+	known = (question.type == DNS_A || question.type == DNS_AAAA) &&
+	        resolve(context, &question, &address);
+	sendto(socket, packet, dns_answer(packet, &question, known ? &address : NULL), 0,
+	       (struct sockaddr *)&client, client_size);
+}

@@ -1,0 +1,103 @@
+#include "plan/access.h"
+
+#include <unistd.h>
+
+#include "base/path.h"
+#include "plan/nodes.h"
+#include "policy/remedy.h"
+
+static const char *by(struct arena *arena, const char *reason, const struct value *rule)
+{
+	return rule ? text_format(arena, "%s (%s)", reason, origin_text(arena, rule->origin))
+	            : reason;
+}
+
+/* Offers to grant the path or, for one that is to be created, the folder that exists above it. */
+static const char *grant_remedy(const struct plan *plan, const char *host_path, bool write)
+{
+	struct lookup lookup;
+
+	if (lookup_path(plan->arena, host_path, &lookup) < 0 && !write)
+		return NULL;
+	if (caller_objection(plan->arena, &plan->caller, &lookup.file, write))
+		return NULL;
+	return remedy_flag(plan->arena, write ? "--allow-write" : "--allow-read",
+	                   text_format(plan->arena, "%s%s",
+	                               lookup.missing ? lookup.file.path : host_path,
+	                               strchr(host_path, ':') ? ":" : ""));
+}
+
+static struct access guarded(const struct plan *plan, const char *path, bool hidden,
+                             const struct value *rule)
+{
+	const struct values *list =
+	        hidden ? &plan->policy->filesystem.hide : &plan->policy->workspace.protect;
+	bool listed = rule && values_find(list, rule->text) == rule;
+
+	return (struct access){
+		hidden ? ACCESS_HIDDEN : ACCESS_PROTECTED,
+		path,
+		by(plan->arena, hidden ? "is hidden" : "is protected", rule),
+		listed ? remedy_without(plan->arena, hidden ? "--deny-read" : "--deny-write", list,
+		                        rule)
+		       : NULL,
+	};
+}
+
+static struct access on_host_mount(const struct plan *plan, const struct sight *sight, bool write)
+{
+	const struct node *cover = sight->cover;
+	struct arena *arena = plan->arena;
+	bool in_workspace =
+	        plan->workspace.path && path_within(sight->host_path, plan->workspace.path);
+	const char *what = cover->rule ? "is granted" : "is part of the system folders";
+
+	if (!write || cover->writable || cover->kind == NODE_DEVICE)
+		return (struct access){ ACCESS_ALLOWED, sight->path,
+			                in_workspace ? by(arena, "is in the workspace",
+			                                  &plan->policy->workspace.path)
+			                             : by(arena, what, cover->rule),
+			                NULL };
+	if (cover->overruled_by)
+		return guarded(plan, sight->path, false, cover->overruled_by);
+	if (in_workspace)
+		return (struct access){ ACCESS_READ_ONLY, sight->path,
+			                by(arena, "is in the read-only workspace",
+			                   &plan->policy->workspace.mode),
+			                "--workspace-mode write" };
+	return (struct access){ ACCESS_READ_ONLY, sight->path,
+		                by(arena, "is read-only", cover->rule),
+		                text_equal(sight->host_path, sight->path)
+		                        ? grant_remedy(plan, sight->host_path, true)
+		                        : NULL };
+}
+
+static bool is_generated(const struct plan *plan, const char *path)
+{
+	for_each(node, &plan->nodes)
+		if (node->kind == NODE_FILE && text_equal(node->path, path))
+			return true;
+	return false;
+}
+
+struct access access_decide(const struct plan *plan, const char *path, bool write)
+{
+	struct sight sight = nodes_look(plan, path);
+	const struct node *cover = sight.cover;
+	bool own_mount = cover && cover->kind < NODE_DEVICE;
+
+	if (cover && (cover->kind == NODE_HIDE || (write && cover->kind == NODE_PROTECT)))
+		return guarded(plan, sight.path, cover->kind == NODE_HIDE, cover->rule);
+	if (sight.host_path)
+		return on_host_mount(plan, &sight, write);
+	/* A host file under /tmp is not the file of that name in the jail's own /tmp. */
+	if (own_mount && (cover->kind != NODE_SCRATCH || text_equal(cover->path, sight.path) ||
+	                  access(sight.path, F_OK) < 0))
+		return (struct access){ ACCESS_ALLOWED, sight.path,
+			                "is the jail's own, and goes when the jail does", NULL };
+	if (is_generated(plan, sight.path) && !write)
+		return (struct access){ ACCESS_ALLOWED, sight.path, "is generated for the jail",
+			                NULL };
+	return (struct access){ write && !own_mount ? ACCESS_READ_ONLY : ACCESS_ABSENT, sight.path,
+		                "is not granted", grant_remedy(plan, sight.path, write) };
+}

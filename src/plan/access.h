@@ -1,0 +1,22 @@
+/* Decides whether the command can read or write a path, from the nodes that will be mounted. */
+#pragma once
+
+#include "plan/plan.h"
+
+enum access_cause {
+	ACCESS_ALLOWED,
+	ACCESS_ABSENT, /* no grant shows it */
+	ACCESS_HIDDEN,
+	ACCESS_PROTECTED,
+	ACCESS_READ_ONLY,
+};
+
+struct access {
+	enum access_cause cause;
+	const char *path;   /* absolute */
+	const char *reason; /* completes "PATH ..." and names the rule */
+	const char *remedy; /* the flags that would allow it, or NULL */
+};
+
+/* Decides on an absolute path, as the command would name it. */
+struct access access_decide(const struct plan *plan, const char *path, bool write);

@@ -1,0 +1,8 @@
+/* Finds the nested repositories that git's index names. Git on the host obeys their settings. */
+#pragma once
+
+#include "base/text.h"
+
+/* Lists their paths, as far as the bytes are a valid index. hash_size is 20, or 32 for SHA-256. */
+struct strings gitlinks_parse(struct arena *arena, const unsigned char *bytes, size_t length,
+                              size_t hash_size);

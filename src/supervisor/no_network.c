@@ -1,0 +1,55 @@
+#include "supervisor/no_network.h"
+
+#include "base/fd.h"
+#include "net/stub.h"
+
+#define COUNTERS_MAX (64 * KIB)
+
+static bool refuse(void *context, const struct dns_question *question,
+                   UNUSED struct in_addr *address)
+{
+	auto_arena struct arena arena = { 0 };
+
+	report_deny(context,
+	            (struct denial){
+	                    .kind = "network",
+	                    .target = question->name,
+	                    .message = text_format(&arena,
+	                                           "%s was looked up, but the jail has no network",
+	                                           question->name) });
+	return false;
+}
+
+void no_network_refuse_name(const struct jail *jail, struct report *report)
+{
+	stub_serve(jail->names, refuse, report);
+}
+
+/* /proc/net/snmp starts with a line of names and a line of their values. */
+static bool lacked_ipv4_route(struct arena *arena, int proc)
+{
+	struct strings lines =
+	        text_split(arena, file_read(arena, proc, "1/net/snmp", COUNTERS_MAX) ?: "", "\n");
+	struct strings names = text_split(arena, lines.count > 1 ? lines.items[0] : "", " ");
+	struct strings values = text_split(arena, lines.count > 1 ? lines.items[1] : "", " ");
+
+	for (size_t i = 0; i < MIN(names.count, values.count); i++)
+		if (text_equal(names.items[i], "OutNoRoutes"))
+			return !text_equal(values.items[i], "0");
+	return false;
+}
+
+void no_network_check_routes(const struct jail *jail, struct report *report)
+{
+	auto_arena struct arena arena = { 0 };
+	int proc = jail->limits.watchdog.proc;
+
+	if (lacked_ipv4_route(&arena, proc) ||
+	    text_field_number(file_read(&arena, proc, "1/net/snmp6", COUNTERS_MAX) ?: "",
+	                      "Ip6OutNoRoutes") > 0)
+		report_deny(report,
+		            (struct denial){ .kind = "network",
+		                             .target = "an address outside",
+		                             .message = "an address outside the jail was dialled, "
+		                                        "and no route leads there" });
+}

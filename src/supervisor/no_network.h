@@ -1,0 +1,11 @@
+/* Notices attempts to use the network in a jail that has none. */
+#pragma once
+
+#include "supervisor/jail.h"
+#include "supervisor/report.h"
+
+/* Refuses the look-up that waits on the jail's name stub, and notes the name. */
+void no_network_refuse_name(const struct jail *jail, struct report *report);
+
+/* Notes whether the kernel has refused to send anything for want of a route. */
+void no_network_check_routes(const struct jail *jail, struct report *report);
