@@ -1,13 +1,17 @@
 #include "cli/arguments.h"
 
+#include "base/fd.h"
 #include "base/spelling.h"
 #include "policy/items.h"
+
+#define WORDS_BYTES_MAX (16 * MIB)
 
 struct parser {
 	const struct command *command;
 	struct flags flags;
-	char *const *next;
+	const char *const *next;
 	struct invocation *invocation;
+	bool has_read_words;
 };
 
 struct flags arguments_flags(struct arena *arena, const struct command *command)
@@ -67,6 +71,30 @@ static int add_setting(struct invocation *invocation, const struct flag *flag, c
 	return 0;
 }
 
+/* A command line is public, so secrets come this way. */
+static int read_words(struct parser *parser, const char *argument, struct error *err)
+{
+	struct buffer bytes = buffer_new(parser->invocation->arena);
+	struct strings words = { 0 };
+	int fd;
+
+	if (parser->has_read_words || *parser->next)
+		return fail_hint(err, "give it once, as the last flag",
+		                 "nothing may follow --args-fd");
+	if (cli_parse_fd(OPTION_ARGS_FD, argument, &fd, err) < 0)
+		return -1;
+	if (fd_read_all(fd, WORDS_BYTES_MAX, &bytes) < 0)
+		return fail_errno(err, "--args-fd: cannot read descriptor %d", fd);
+	if (fd > STDERR_FILENO)
+		close(fd);
+	for (const char *word = bytes.data; word < bytes.data + bytes.length;
+	     word += strlen(word) + 1)
+		vector_push(bytes.arena, &words, word);
+	parser->has_read_words = true;
+	parser->next = words.items ?: parser->next;
+	return 0;
+}
+
 /* attached is the argument that came in the same word as the flag, or NULL. */
 static int apply(struct parser *parser, const struct flag *flag, const char *attached,
                  struct error *err)
@@ -83,6 +111,8 @@ static int apply(struct parser *parser, const struct flag *flag, const char *att
 		}
 		argument = *parser->next++;
 	}
+	if (!flag->setting && flag->option == OPTION_ARGS_FD)
+		return read_words(parser, argument, err);
 	if (flag->setting)
 		return add_setting(invocation, flag, argument ?: flag->negated ? "no" : "yes", err);
 	vector_push(invocation->arena, &invocation->options[flag->option], argument ?: "");
@@ -125,8 +155,8 @@ static bool is_flag(const char *word)
 int arguments_parse(const struct command *command, char *const *words,
                     struct invocation *invocation, struct error *err)
 {
-	struct parser parser = { command, arguments_flags(invocation->arena, command), words,
-		                 invocation };
+	struct parser parser = { command, arguments_flags(invocation->arena, command),
+		                 (const char *const *)words, invocation };
 	bool flags_ended = false;
 	struct error later;
 	int result = 0;

@@ -12,6 +12,16 @@ const struct cli_option cli_options[OPTION_COUNT] = {
 	[OPTION_REPORT_FD] = { "report-fd", 0, "N", "Write the JSON report to a descriptor" },
 	[OPTION_PASS_FD] = { "pass-fd", 0, "N",
 	                     "Give the command this descriptor too; may be repeated" },
+	[OPTION_ARGS_FD] = { "args-fd", 0, "N",
+	                     "Read the rest of the command line from a descriptor, a NUL after "
+	                     "each word" },
+	[OPTION_CONTROL_FD] = { "control-fd", 0, "N",
+	                        "Send s to this socket once the command runs, and take each byte "
+	                        "from it as a signal for the command" },
+	[OPTION_ARGV0] = { "argv0", 0, "NAME", "What the command sees as its own name" },
+	[OPTION_EXACT_ENV] = { "exact-env", 0, NULL,
+	                       "Give the command only the variables that are set, not even PATH or "
+	                       "HOME" },
 	[OPTION_QUIET] = { "quiet", 'q', NULL,
 	                   "Do not explain what the jail did to a command that failed" },
 	[OPTION_JSON] = { "json", 0, NULL, "Print JSON" },
@@ -31,6 +41,18 @@ const char *cli_option(const struct invocation *invocation, enum option_id id)
 	const struct strings *arguments = &invocation->options[id];
 
 	return arguments->count > 0 ? arguments->items[arguments->count - 1] : NULL;
+}
+
+int cli_parse_fd(enum option_id id, const char *text, int *fd, struct error *err)
+{
+	uint64_t number;
+
+	if (!text_to_number(text, INT32_MAX, &number) || fcntl((int)number, F_GETFD) < 0)
+		return fail_hint(err, "open it first, as in 3>file",
+		                 "--%s: \"%s\" is not an open descriptor", cli_options[id].flag,
+		                 text);
+	*fd = (int)number;
+	return 0;
 }
 
 void cli_say(const char *format, ...)

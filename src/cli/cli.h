@@ -10,6 +10,10 @@ enum option_id {
 	OPTION_REPORT,
 	OPTION_REPORT_FD,
 	OPTION_PASS_FD,
+	OPTION_ARGS_FD,
+	OPTION_CONTROL_FD,
+	OPTION_ARGV0,
+	OPTION_EXACT_ENV,
 	OPTION_QUIET,
 	OPTION_JSON,
 	OPTION_HELP,
@@ -59,6 +63,9 @@ bool cli_takes(const struct command *command, enum option_id id);
 
 /* Returns the last argument of an option, or NULL if it was not given. */
 const char *cli_option(const struct invocation *invocation, enum option_id id);
+
+/* Reads an option's argument as the number of an open descriptor. */
+int cli_parse_fd(enum option_id id, const char *text, int *fd, struct error *err);
 
 /* Prints to stderr, each line after "jail: ", with control characters made harmless. */
 PRINTF_LIKE(1) void cli_say(const char *format, ...);

@@ -1,12 +1,11 @@
 /* jail run */
 #include "supervisor/run.h"
 
-#include <limits.h>
-
 #include "base/fd.h"
 #include "cli/cli.h"
 #include "cli/report_file.h"
 #include "plan/grants.h"
+#include "policy/environment.h"
 #include "policy/load.h"
 #include "supervisor/streams.h"
 
@@ -15,39 +14,32 @@ struct job {
 	const char *report_path; /* NULL once it has been tried */
 	int report_file;
 	int report_fd;
+	int control;
 	struct policy policy;
 	struct plan plan;
 	struct start start;
 };
 
-static int parse_fd(const char *flag, const char *text, int *fd, struct error *err)
-{
-	uint64_t number;
-
-	if (!text_to_number(text, INT_MAX, &number) || fcntl((int)number, F_GETFD) < 0)
-		return fail_hint(err, "open it first, as in 3>file",
-		                 "%s: \"%s\" is not an open descriptor", flag, text);
-	*fd = (int)number;
-	return 0;
-}
-
 /* Before jail opens anything, so that each number is the caller's. */
 static int take_descriptors(struct job *job, struct error *err)
 {
 	const char *report = cli_option(job->invocation, OPTION_REPORT_FD);
+	const char *control = cli_option(job->invocation, OPTION_CONTROL_FD);
 	int report_fd = -1;
 	int fd;
 
-	if (report && parse_fd("--report-fd", report, &report_fd, err) < 0)
+	if (report && cli_parse_fd(OPTION_REPORT_FD, report, &report_fd, err) < 0)
 		return -1;
 	if (report && (fcntl(report_fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
 		return fail_hint(err, "open it for writing",
 		                 "--report-fd: descriptor %d is read-only", report_fd);
 	job->report_fd = report_fd;
+	if (control && cli_parse_fd(OPTION_CONTROL_FD, control, &job->control, err) < 0)
+		return -1;
 	for_each(text, &job->invocation->options[OPTION_PASS_FD]) {
-		if (parse_fd("--pass-fd", *text, &fd, err) < 0)
+		if (cli_parse_fd(OPTION_PASS_FD, *text, &fd, err) < 0)
 			return -1;
-		if (fd > STDERR_FILENO && fd == report_fd)
+		if (fd > STDERR_FILENO && (fd == report_fd || fd == job->control))
 			return fail_hint(
 			        err, "give the report a descriptor of its own",
 			        "--pass-fd: the command could forge the report on descriptor %d",
@@ -96,6 +88,22 @@ static int make_plan(struct job *job, struct error *err)
 	return plan_resolve(arena, &job->policy, report, &job->plan, err);
 }
 
+static void describe_command(struct job *job)
+{
+	const struct invocation *invocation = job->invocation;
+	struct start *start = &job->start;
+
+	start->program = invocation->operands.items[0];
+	start->folder = job->plan.workdir;
+	for_each(word, &invocation->operands)
+		vector_push(invocation->arena, &start->argv, *word);
+	start->argv.items[0] = cli_option(invocation, OPTION_ARGV0) ?: start->program;
+	if (!cli_option(invocation, OPTION_EXACT_ENV))
+		start->env = job->plan.env;
+	for_each(variable, &job->policy.env.set)
+		environment_put(invocation->arena, &start->env, variable->text);
+}
+
 static int prepare(struct job *job, struct error *err)
 {
 	const struct invocation *invocation = job->invocation;
@@ -113,10 +121,7 @@ static int prepare(struct job *job, struct error *err)
 	if (policy_load(invocation->arena, &invocation->settings, &job->policy, err) < 0 ||
 	    make_plan(job, err) < 0)
 		return -1;
-	job->start.program = invocation->operands.items[0];
-	job->start.argv = invocation->operands;
-	job->start.env = job->plan.env;
-	job->start.folder = job->plan.workdir;
+	describe_command(job);
 	return 0;
 }
 
@@ -145,18 +150,20 @@ static int deliver(int fd, const struct report *report)
 static int run(const struct invocation *invocation)
 {
 	struct job job = { invocation, cli_option(invocation, OPTION_REPORT), .report_file = -1,
-		           .report_fd = -1 };
+		           .report_fd = -1, .control = -1 };
 	struct report report = { .arena = invocation->arena };
 	struct error err;
 	int failures = 0;
 
 	if (prepare(&job, &err) == 0)
 		run_command(&(struct run_request){ &job.plan, &invocation->title, &job.start,
-		                                   invocation->caller },
+		                                   job.control, invocation->caller },
 		            &report);
 	else
 		report_failed(&report, &err);
-	explain(&report, cli_option(invocation, OPTION_QUIET));
+	/* A controller raises a failure to start in its own way. */
+	if (report.started || job.control < 0 || job.report_fd < 0)
+		explain(&report, cli_option(invocation, OPTION_QUIET));
 	if (open_report_file(&job, &err) < 0)
 		cli_refuse(&err);
 	failures += deliver(job.report_file, &report);
@@ -171,6 +178,8 @@ const struct command run_cli = {
 	.takes_settings = true,
 	.wraps_command = true,
 	.options = OPTION_BIT(OPTION_REPORT) | OPTION_BIT(OPTION_REPORT_FD) |
-	           OPTION_BIT(OPTION_PASS_FD) | OPTION_BIT(OPTION_QUIET),
+	           OPTION_BIT(OPTION_PASS_FD) | OPTION_BIT(OPTION_ARGS_FD) |
+	           OPTION_BIT(OPTION_CONTROL_FD) | OPTION_BIT(OPTION_ARGV0) |
+	           OPTION_BIT(OPTION_EXACT_ENV) | OPTION_BIT(OPTION_QUIET),
 	.run = run,
 };

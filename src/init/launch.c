@@ -8,16 +8,19 @@
 #include "base/path.h"
 #include "policy/environment.h"
 
+#define CHILD_STACK (32 * KIB)
+
 struct launch {
 	struct init *init;
 	struct start *start;
 	uint32_t id;
+	int channel;               /* in the child's own table of descriptors */
+	struct strings candidates; /* the paths to try */
 };
 
 static int tell(const struct launch *launch, enum message_type type, int value, int fd)
 {
-	return message_send(launch->init->orders.channel,
-	                    (struct message_head){ type, launch->id, value },
+	return message_send(launch->channel, (struct message_head){ type, launch->id, value },
 	                    &(struct message_load){
 	                            .fds = &fd, .fd_count = fd >= 0, .pass = launch->init->pass });
 }
@@ -34,7 +37,7 @@ static bool reads_terminal(const struct start *start)
  * Init leads the terminal's session. Were the command its leader, the kernel would take its process
  * group for an orphan, and Ctrl-Z would not stop it.
  */
-static int open_terminal(const struct launch *launch, struct error *err)
+static int open_terminal(struct launch *launch, struct error *err)
 {
 	const struct start_terminal *wanted = &launch->start->terminal;
 	auto_close int master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
@@ -53,7 +56,7 @@ static int open_terminal(const struct launch *launch, struct error *err)
 	               : 0;
 }
 
-static int lead_group(const struct launch *launch, struct error *err)
+static int lead_group(struct launch *launch, struct error *err)
 {
 	sigset_t all;
 
@@ -68,14 +71,14 @@ static int lead_group(const struct launch *launch, struct error *err)
 	               : 0;
 }
 
-static int keep_to_cpus(const struct launch *launch, struct error *err)
+static int keep_to_cpus(struct launch *launch, struct error *err)
 {
 	if (sched_setaffinity(0, sizeof(cpu_set_t), &launch->init->orders.plan->cpus) < 0)
 		return fail_errno(err, "cannot keep the command to its CPUs");
 	return 0;
 }
 
-static int enter_folder(const struct launch *launch, struct error *err)
+static int enter_folder(struct launch *launch, struct error *err)
 {
 	if (chdir(launch->start->folder) < 0)
 		return fail_errno_hint(err, "choose another folder with --workdir",
@@ -84,20 +87,19 @@ static int enter_folder(const struct launch *launch, struct error *err)
 }
 
 /* Every other descriptor here closes on exec. */
-static int place_descriptors(const struct launch *launch, struct error *err)
+static int place_descriptors(struct launch *launch, struct error *err)
 {
 	struct start *start = launch->start;
-	int *channel = &launch->init->orders.channel;
 	int clear = 0;
 	int moved;
 
 	/* First move them all above their new numbers, so that none overwrites another. */
 	for (size_t i = 0; i < start->fd_count; i++)
 		clear = MAX(clear, start->fds[i].number + 1);
-	moved = fcntl(*channel, F_DUPFD_CLOEXEC, clear);
+	moved = fcntl(launch->channel, F_DUPFD_CLOEXEC, clear);
 	if (moved < 0)
 		return fail_errno(err, "cannot move a descriptor");
-	*channel = moved;
+	launch->channel = moved;
 	for (struct start_fd *entry = start->fds; entry < start->fds + start->fd_count; entry++)
 		entry->fd =
 		        fcntl(entry->fd == START_FD_TERMINAL ? launch->init->terminal : entry->fd,
@@ -108,7 +110,7 @@ static int place_descriptors(const struct launch *launch, struct error *err)
 	return 0;
 }
 
-static int install_filter(const struct launch *launch, struct error *err)
+static int install_filter(struct launch *launch, struct error *err)
 {
 	int listener;
 
@@ -119,7 +121,7 @@ static int install_filter(const struct launch *launch, struct error *err)
 	               : 0;
 }
 
-static int restore_file_limit(const struct launch *launch, struct error *err)
+static int restore_file_limit(struct launch *launch, struct error *err)
 {
 	const struct rlimit *callers = &launch->init->orders.open_files;
 
@@ -128,7 +130,7 @@ static int restore_file_limit(const struct launch *launch, struct error *err)
 	               : 0;
 }
 
-static int (*const steps[])(const struct launch *launch, struct error *err) = {
+static int (*const steps[])(struct launch *launch, struct error *err) = {
 	lead_group,
 	keep_to_cpus,
 	enter_folder,
@@ -159,8 +161,9 @@ static struct strings candidates(struct arena *arena, const struct start *start)
 }
 
 /* Searches as execvp does. Returns the errno that best explains why nothing ran. */
-static int execute(const struct launch *launch, const struct strings *paths)
+static int execute(const struct launch *launch)
 {
+	const struct strings *paths = &launch->candidates;
 	static const char *const nothing[] = { NULL };
 	const struct start *start = launch->start;
 	int error = ENOENT;
@@ -176,52 +179,52 @@ static int execute(const struct launch *launch, const struct strings *paths)
 	return error;
 }
 
-static void become_command(const struct launch *launch)
+/* Runs in init's memory, while init waits. */
+static int become_command(void *context)
 {
-	struct strings paths = candidates(&launch->init->arena, launch->start);
+	struct launch launch = *(const struct launch *)context;
 	struct error err;
 
 	for_each_of(step, steps) {
-		if ((*step)(launch, &err) < 0) {
-			message_send_error(launch->init->orders.channel, launch->id, &err);
-			return;
+		if ((*step)(&launch, &err) < 0) {
+			message_send_error(launch.channel, launch.id, &err);
+			_exit(EXIT_FAILURE);
 		}
 	}
-	tell(launch, MESSAGE_EXEC_FAILED, execute(launch, &paths), -1);
+	tell(&launch, MESSAGE_EXEC_FAILED, execute(&launch), -1);
+	_exit(EXIT_FAILURE);
 }
 
-/* The child inherits the highest score, so that a lack of memory takes a command and not init. */
-static pid_t fork_as_first_victim(const struct init *init)
+/*
+ * Returns once the child has executed or ended. It inherits the highest score, so that a lack of
+ * memory takes a command and not init.
+ */
+static pid_t spawn(struct launch *launch)
 {
 	static const char highest[] = "1000";
+	_Alignas(16) char stack[CHILD_STACK];
+	int score = launch->init->oom_score;
 	char own[16];
-	ssize_t length = pread(init->oom_score, own, sizeof(own), 0);
+	ssize_t length = pread(score, own, sizeof(own), 0);
 	pid_t pid;
-	int error;
 
-	if (length < 0 || pwrite(init->oom_score, highest, strlen(highest), 0) < 0)
+	if (length < 0 || pwrite(score, highest, strlen(highest), 0) < 0)
 		return -1;
-	pid = fork();
-	error = errno;
-	if (pid != 0 && pwrite(init->oom_score, own, (size_t)length, 0) < 0)
-		error = pid < 0 ? error : errno;
-	errno = error;
-	return pid;
+	pid = clone(become_command, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD,
+	            launch);
+	return pwrite(score, own, (size_t)length, 0) < 0 ? -1 : pid;
 }
 
 pid_t launch_command(struct init *init, uint32_t id, struct start *start, struct error *err)
 {
-	const struct launch launch = { init, start, id };
+	auto_arena struct arena arena = { 0 };
+	struct launch launch = { init, start, id, init->orders.channel, candidates(&arena, start) };
 	pid_t pid;
 
 	if (start->terminal.wanted && open_terminal(&launch, err) < 0)
 		return -1;
-	pid = fork_as_first_victim(init);
-	if (pid < 0)
+	pid = spawn(&launch);
+	if (pid < 0 || tell(&launch, MESSAGE_STARTED, 0, -1) < 0)
 		return fail_errno(err, "cannot start a process for the command");
-	if (pid == 0) {
-		become_command(&launch);
-		_exit(EXIT_FAILURE);
-	}
 	return pid;
 }

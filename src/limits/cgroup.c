@@ -102,6 +102,7 @@ int cgroup_read(const struct cgroup *cgroup, struct reading *reading, struct err
 	    read_number(cgroup, "pids.events", "max ", &refused) < 0)
 		return fail_errno(err, "cannot read the jail's cgroup");
 	reading->out_of_memory = text_field_number(events, "oom_kill ") > 0;
+	reading->certain_memory = reading->memory;
 	reading->out_of_pids = refused > 0;
 	return 0;
 }

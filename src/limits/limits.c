@@ -161,7 +161,7 @@ int limits_check(struct limits *limits, struct error *err)
 	limits->next_check =
 	        ended + MAX(choose_wait(limits, &reading, scratch_free), ended - began);
 	limits->last = reading;
-	limits->peak_memory = MAX(limits->peak_memory, reading.memory);
+	limits->peak_memory = MAX(limits->peak_memory, reading.certain_memory);
 	limits->pids_reached |= reading.out_of_pids || reading.tasks >= limits->policy->pids.number;
 	if (reading.out_of_memory)
 		return BREACH_MEMORY;

@@ -6,6 +6,9 @@
 #include "base/fd.h"
 #include "limits/unmapped.h"
 
+/* The reported peak may fall short by one part in this many. */
+#define PEAK_PRECISION 8
+
 /*
  * Two lower bounds, of which the larger counts. The time that parents have collected misses
  * children that nobody waits for; the time seen in a census misses those that lived between two.
@@ -46,24 +49,33 @@ static void count_memfds(struct watchdog *watchdog, bool forced)
 	watchdog->memfd_bytes = unmapped_memfd_bytes(watchdog->proc, &watchdog->census);
 }
 
-static uint64_t memory(struct watchdog *watchdog, uint64_t unmapped, uint64_t limit)
+static void read_memory(struct watchdog *watchdog, uint64_t unmapped, uint64_t limit,
+                        struct reading *reading)
 {
-	uint64_t mapped = 0;
+	uint64_t largest = 0;
+	uint64_t sum = 0;
+	bool new_peak;
 
 	for_each_of(table, watchdog->sysv)
 		if (*table >= 0)
 			unmapped += unmapped_sysv_bytes(*table);
-	for_each(process, &watchdog->census)
-		mapped += process->private_bytes + process->shared_bytes;
-	count_memfds(watchdog, false);
-	if (mapped + unmapped + watchdog->memfd_bytes > limit) {
-		/* The sum counts a page once for each process that shares it. */
-		count_memfds(watchdog, true);
-		mapped = 0;
-		for_each(process, &watchdog->census)
-			mapped += census_exact_bytes(watchdog->proc, process);
+	for_each(process, &watchdog->census) {
+		sum += process->private_bytes + process->shared_bytes;
+		largest = MAX(largest, process->private_bytes);
 	}
-	return mapped + unmapped + watchdog->memfd_bytes;
+	count_memfds(watchdog, false);
+	/* The sum counts a page once for each process that shares it. Exact figures are slow. */
+	new_peak = sum - sum / PEAK_PRECISION > MAX(watchdog->confirmed_sum, largest);
+	if (new_peak || sum + unmapped + watchdog->memfd_bytes > limit) {
+		watchdog->confirmed_sum = MAX(watchdog->confirmed_sum, sum);
+		count_memfds(watchdog, true);
+		sum = 0;
+		for_each(process, &watchdog->census)
+			sum += census_exact_bytes(watchdog->proc, process);
+		largest = sum;
+	}
+	reading->memory = sum + unmapped + watchdog->memfd_bytes;
+	reading->certain_memory = largest + unmapped + watchdog->memfd_bytes;
 }
 
 int watchdog_read(struct watchdog *watchdog, uint64_t scratch_bytes, uint64_t limit,
@@ -82,7 +94,7 @@ int watchdog_read(struct watchdog *watchdog, uint64_t scratch_bytes, uint64_t li
 	for_each(process, &census)
 		if (process->pid != 1)
 			reading->tasks += process->threads;
-	reading->memory = memory(watchdog, scratch_bytes, limit);
+	read_memory(watchdog, scratch_bytes, limit, reading);
 	return 0;
 }
 

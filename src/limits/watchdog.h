@@ -12,7 +12,8 @@ struct watchdog {
 	int sysv[WATCHDOG_SYSV_TABLES];
 	struct arena arena; /* of the census */
 	struct census census;
-	uint64_t seen_ticks; /* of every process that a census has seen */
+	uint64_t seen_ticks;    /* of every process that a census has seen */
+	uint64_t confirmed_sum; /* the highest sum over the processes that was checked exactly */
 	uint64_t memfd_bytes;
 	uint64_t host_shared_bytes; /* when the memfds were counted */
 };

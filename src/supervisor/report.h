@@ -39,6 +39,7 @@ struct denial {
 struct report {
 	struct arena *arena;
 	enum outcome outcome;
+	bool started; /* the program was executed */
 	int exit_code;
 	int signal;         /* 0 for none */
 	struct error error; /* why the command did not run; its cause is empty if it did */

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
@@ -18,6 +19,8 @@
 
 /* After a kill, output is given up once its reader has taken none for this long. */
 #define DRAIN_PATIENCE (2 * SECOND)
+/* A caller that asked for the kill may wait for the end without reading. */
+#define DRAIN_PATIENCE_IF_ASKED (100 * MILLISECOND)
 
 struct run {
 	const struct run_request *request;
@@ -27,8 +30,10 @@ struct run {
 	struct streams streams;
 	struct planted planted;
 	int signals;
-	int caller; /* a pidfd, or -1 */
+	int caller;  /* a pidfd, or -1 */
+	int control; /* or -1 */
 	int listener;
+	uint64_t patience;
 	uint64_t began;
 	uint64_t deadline;
 	bool abandoned; /* nobody waits for the rest of the output */
@@ -118,6 +123,11 @@ static int take_message(struct run *run, struct message *message)
 	case MESSAGE_EXEC_FAILED:
 		report_not_started(run->report, run->request->start->program, value);
 		return 0;
+	case MESSAGE_STARTED:
+		run->report->started = true;
+		if (run->control >= 0)
+			send(run->control, "s", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+		return 0;
 	case MESSAGE_SUSPENDED:
 		command_suspended(run);
 		return 0;
@@ -196,6 +206,23 @@ static void on_signal(void *context)
 		run->abandoned = true;
 }
 
+static void on_control(void *context)
+{
+	struct run *run = context;
+	unsigned char number;
+	ssize_t length = recv(run->control, &number, 1, MSG_DONTWAIT);
+
+	if (length == 0 || (length < 0 && errno != EAGAIN))
+		fd_close(&run->control);
+	if (length <= 0)
+		return;
+	run->patience = DRAIN_PATIENCE_IF_ASKED;
+	if (is_running(run))
+		jail_tell(&run->jail, MESSAGE_SIGNAL, COMMAND_ID, number);
+	else if (number == SIGKILL || number == SIGTERM)
+		run->abandoned = true;
+}
+
 static void on_abandoned(void *context)
 {
 	struct run *run = context;
@@ -243,6 +270,7 @@ static bool turn(struct run *run)
 {
 	streams_watch(&run->streams, &run->loop);
 	loop_on_fd(&run->loop, &run->signals, POLLIN, on_signal, run);
+	loop_on_fd(&run->loop, &run->control, POLLIN, on_control, run);
 	loop_on_fd(&run->loop, &run->caller, POLLIN, on_abandoned, run);
 	if (loop_turn(&run->loop) == 0)
 		return true;
@@ -281,7 +309,7 @@ static void drain(struct run *run)
 	streams_drain(&run->streams);
 	while (!run->abandoned && streams_flowing(&run->streams, &delivered)) {
 		if (!patient && delivered != before)
-			deadline = clock_now() + DRAIN_PATIENCE;
+			deadline = clock_now() + run->patience;
 		before = delivered;
 		loop_on_time(&run->loop, deadline, on_abandoned, run);
 		if (!turn(run))
@@ -337,7 +365,12 @@ static void run_in_jail(struct run *run)
 
 void run_command(const struct run_request *request, struct report *report)
 {
-	struct run run = { .request = request, .report = report, .caller = -1, .listener = -1 };
+	struct run run = { .request = request,
+		           .report = report,
+		           .control = request->control,
+		           .patience = DRAIN_PATIENCE,
+		           .caller = -1,
+		           .listener = -1 };
 
 	run.signals = signals_open(&run.err);
 	if (run.signals < 0 || watch_caller(&run) < 0) {

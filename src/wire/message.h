@@ -24,6 +24,7 @@ enum message_type {
 	MESSAGE_TERMINAL,    /* the master side of a command's terminal is attached */
 	MESSAGE_LAUNCHED,    /* execve is next; the seccomp listener is attached, if there is one */
 	MESSAGE_EXEC_FAILED, /* value is execve's errno */
+	MESSAGE_STARTED,     /* the program runs, unless a failure came first */
 	MESSAGE_SUSPENDED,   /* the signal in value has stopped the command */
 	MESSAGE_EXITED,      /* value is the command's wait status */
 };
