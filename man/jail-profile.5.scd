@@ -1,0 +1,162 @@
+jail-profile(5)
+
+# NAME
+
+jail-profile - the settings of a jail, as a file
+
+# DESCRIPTION
+
+A profile is an INI file that *jail*(1) loads with *--profile*.
+
+```
+[profile]
+extends = py
+
+[filesystem]
+read = ~/datasets:/data,
+       /opt/models    # a list may go on
+hide = .env
+
+[env]
+set = GREETING="hello, world"
+
+[limits]
+memory = 4G
+timeout = 10m
+```
+
+The built-in defaults come first, then each profile in turn, then the flags. The
+profiles that one *extends* come before its own keys, wherever that line stands.
+A later value replaces an earlier one. A list adds to the earlier list, and an
+empty value clears it. Whatever their order, *hide*, *protect* and *deny* beat a
+grant.
+
+*jail check* prints the result as a profile. *SECURITY.md*, installed with the
+documentation, says where the protection of each setting ends.
+
+# SYNTAX
+
+Encoding
+	UTF-8 or UTF-16, with or without a byte order mark, and with any kind of
+	line end. Outside straight double quotes, a no-break space is a space.
+
+Sections and keys
+	A line is [_section_], _key_ = _value_ or _key_: _value_, and may be
+	indented. Letter case does not matter in a section or a key, and - is the
+	same as \_. An unknown section or key is an error.
+
+Comments
+	A comment starts with # or ; at the start of a line or after a blank. After
+	a number, a size, a time or a switch it needs no blank.
+
+Lists
+	Commas separate the items, or the key is repeated. A list goes on in the
+	lines that are indented further than its key, and in the line after a final
+	comma or backslash, unless that line is a section or a key. The items of
+	*set* come one to a line, so their commas are text.
+
+Quotes
+	Quotes at the start of an item, or after the _NAME_= of a variable, keep
+	commas, comment signs and outer blanks. They are single or double, straight
+	or curled, and close on the same line. Between straight double quotes, \\"
+	is a quote, \\\\ a backslash, and \\x_NN_ any byte but zero. Any other
+	backslash is text, but for one that ends a list's line. Nothing is expanded,
+	except ~ in a path.
+
+# VALUES
+
+_SIZE_
+	Bytes, or a number with *K*, *M*, *G* or *T*. Units are binary: 512M, 512m,
+	512MB and 512 MiB are the same, and 1.5G is 1536M. From 4K to 1024T.
+
+_TIME_
+	Seconds, or a number with *ms*, *s*, *m*, *h* or *d*. From 1ms to 3650d.
+
+_N_
+	For *cpus*, 0.01 to 1024. For *pids*, a whole number from 1 to 4000000.
+
+*none*
+	In place of a size, a time or a number: no limit.
+
+_yes|no_
+	Also *true*, *on*, *y* and *1*, or *false*, *off*, *n* and *0*.
+
+_UID[:GID]_
+	Numbers other than 0. The group is the same as the user unless given.
+
+# HOST PATHS
+
+~ is your home. A relative path is relative to the workspace, and so is its
+place inside. The workspace's own path is relative to the current folder, as is
+any path when there is no workspace.
+
+Any other path appears inside where it is outside, and one in your home is also
+linked from the jail's home. :_INSIDE_ gives it another place; there, ~ is the
+jail's home. A path that holds a colon needs another at its end.
+
+A granted path must exist, except that a missing *write* folder in the workspace
+is created. A missing *hide* or *protect* path is not an error. A profile file
+that lies in a writable place is read-only in the jail.
+
+These cannot be the workspace or a grant, however they are spelled or linked:
+
+- _/_, a home, or a folder that holds a home.
+- _/run_, _/run/user_ and the folders directly in it, a device, or _/proc_.
+- For writing, a folder of the system, such as _/usr_ or _/etc_.
+
+A jailed command may have made any link in the workspace or in a *write* path.
+So a *write* grant cannot pass through such a link, and a *read* grant cannot
+leave that folder by one.
+
+# KEYS
+
+; describe: keys
+# FINDING A PROFILE
+
+_NAME_
+	The first of _$XDG_CONFIG_HOME/jail/NAME.ini_ (by default in _~/.config_),
+	_/etc/jail/NAME.ini_ and the built-in profile. A profile in one of these
+	folders that extends its own name gets the next one.
+
+A name with a slash
+	That file. On the command line it may be a pipe.
+
+_NAME.ini_
+	The file in the current folder or, if there is none, the same as _NAME_.
+
+In *extends*, a file is relative to the profile that names it. Nothing is loaded
+from the workspace unasked.
+
+A cloned repository or an earlier jailed command may have planted a _py.ini_. So
+under the names *default*, *py*, *node*, *deno*, *build*, *server*, *agent* and
+*pure*, the file _NAME.ini_ is loaded only if the policy then allows nothing
+that it would not with _NAME_. Otherwise *jail* refuses, and shows the lines
+that widen it. Write *./py.ini* to use the file, or *py* to ignore it.
+
+## Built-in profiles
+
+; describe: profiles
+# SYSTEM CALLS
+
+An item of *allow* or *deny* in [syscalls] is a call or one of the groups below.
+A call that this architecture lacks may be named, to no effect. A denied call
+fails with *EPERM*, unless its group is answered with *ENOSYS*. A call that is
+in no group, or belongs to another ABI such as i386 or x32, fails with *ENOSYS*.
+
+Some allowed calls are refused for their arguments. No setting allows:
+
+; describe: argument-rules
+
+The socket families that work are Unix, IPv4, IPv6 and route netlink.
+
+; describe: syscall-groups
+# BOUNDS
+
+- A profile has at most 1 MiB.
+- A policy is made of at most 256 profiles, at most 16 levels deep.
+- A list has at most 10000 items.
+- A path has at most 4095 bytes, and a host name 64.
+
+# SEE ALSO
+
+*jail*(1), *syscalls*(2)

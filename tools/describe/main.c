@@ -1,0 +1,72 @@
+/*
+ * Runs at build time. Copies a manual or a completion script, and puts a passage written from the
+ * tables in src/ in place of each comment line "; describe: NAME" or "# describe: NAME".
+ *
+ *     describe TEMPLATE >OUTPUT
+ */
+#include <err.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "describe.h"
+
+#define TEMPLATE_SIZE_MAX MIB
+
+static const struct passage {
+	const char *name;
+	void (*write)(struct buffer *out);
+} passages[] = {
+	{ "synopsis", manual_synopsis },
+	{ "commands", manual_commands },
+	{ "setting-flags", manual_setting_flags },
+	{ "options", manual_options },
+	{ "keys", manual_keys },
+	{ "profiles", manual_profiles },
+	{ "syscall-groups", manual_syscall_groups },
+	{ "argument-rules", manual_argument_rules },
+	{ "bash-grammar", completion_bash },
+	{ "zsh-grammar", completion_zsh },
+	{ "syscall-names", completion_syscalls },
+};
+
+static const struct passage *find_passage(const char *name)
+{
+	for_each_of(passage, passages)
+		if (text_equal(passage->name, name))
+			return passage;
+	return NULL;
+}
+
+static void fill(struct buffer *out, const char *path, char *rest)
+{
+	for (unsigned number = 1; rest && *rest; number++) {
+		const char *line = strsep(&rest, "\n");
+		const char *name =
+		        text_after(line, "; describe: ") ?: text_after(line, "# describe: ");
+		const struct passage *passage = name ? find_passage(name) : NULL;
+
+		if (passage)
+			passage->write(out);
+		else if (name)
+			errx(EXIT_FAILURE, "%s:%u: unknown passage \"%s\"", path, number, name);
+		else
+			buffer_format(out, "%s\n", line);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	auto_arena struct arena arena = { 0 };
+	struct buffer out = buffer_new(&arena);
+	char *template;
+
+	if (argc != 2)
+		errx(EXIT_FAILURE, "usage: describe TEMPLATE >OUTPUT");
+	template = file_read(&arena, AT_FDCWD, argv[1], TEMPLATE_SIZE_MAX);
+	if (!template)
+		err(EXIT_FAILURE, "cannot read %s", argv[1]);
+	fill(&out, argv[1], template);
+	if (fd_write_all(STDOUT_FILENO, out.data, out.length) < 0)
+		err(EXIT_FAILURE, "cannot write to standard output");
+	return EXIT_SUCCESS;
+}
