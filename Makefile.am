@@ -17,6 +17,10 @@ profiles = profiles/default.ini profiles/py.ini profiles/node.ini profiles/deno.
 exampledir = $(pkgdatadir)/profiles
 dist_example_DATA = $(profiles)
 dist_doc_DATA = README.md SECURITY.md ARCHITECTURE.md LICENSE
+guidedir = $(docdir)/docs
+guide_DATA = $(wildcard $(srcdir)/docs/*.md)
+apparmordir = $(pkgdatadir)/apparmor
+apparmor_DATA = contrib/apparmor/jail
 
 generated/profiles.c: tools/embed-profiles $(profiles) Makefile
 	$(AM_V_GEN)$(MKDIR_P) generated && \
@@ -31,5 +35,70 @@ generated/compile-syscalls: $(compile_syscalls_sources) src/policy/syscall_list.
 generated/syscall_table.c: generated/compile-syscalls
 	$(AM_V_GEN)generated/compile-syscalls $(host_cpu) >$@.tmp && mv $@.tmp $@
 
-CLEANFILES = $(nodist_libjail_a_SOURCES) generated/compile-syscalls
-EXTRA_DIST = tools/embed-profiles tools/compile-syscalls.c
+# describe fills the manuals and the completion scripts from the tables in src/.
+describe = generated/describe$(EXEEXT)
+run_describe = $(describe) $< >$@.tmp && mv $@.tmp $@
+generated_describe_SOURCES = tools/describe/main.c tools/describe/describe.h \
+	tools/describe/manual.c tools/describe/completion.c
+
+if BUILD_COMPLETIONS
+noinst_PROGRAMS = generated/describe
+bashcompletiondir = $(datadir)/bash-completion/completions
+bashcompletion_DATA = generated/jail
+zshcompletiondir = $(datadir)/zsh/site-functions
+zshcompletion_DATA = generated/_jail
+endif
+
+generated/jail: tools/describe/jail.bash.in $(describe)
+	$(AM_V_GEN)$(run_describe)
+
+generated/_jail: tools/describe/jail.zsh.in $(describe)
+	$(AM_V_GEN)$(run_describe)
+
+# Every man/NAME.SECTION.scd is a manual.
+manuals = $(patsubst $(srcdir)/man/%.scd,generated/%,$(wildcard $(srcdir)/man/*.scd))
+
+if BUILD_MANUALS
+man1_MANS = $(filter %.1,$(manuals))
+man3_MANS = $(filter %.3,$(manuals))
+man5_MANS = $(filter %.5,$(manuals))
+man7_MANS = $(filter %.7,$(manuals))
+endif
+
+$(manuals): generated/%: man/%.scd $(describe)
+	$(AM_V_GEN)$(describe) $< >$@.scd && $(SCDOC) <$@.scd >$@.tmp && mv $@.tmp $@
+
+tests_unit_unit_SOURCES = \
+	tests/unit/bpf.c tests/unit/bpf.h \
+	tests/unit/test_filter.c \
+	tests/unit/test_items.c \
+	tests/unit/test_path.c \
+	tests/unit/test_profile.c \
+	tests/unit/test_quantity.c \
+	tests/unit/test_spelling.c \
+	tests/unit/test_start.c \
+	tests/unit/test_unicode.c \
+	tests/unit/test_widening.c \
+	tests/unit/unit.c tests/unit/unit.h
+tests_unit_unit_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_unit_LDADD = $(LDADD) $(CMOCKA_LIBS)
+
+if HAVE_CMOCKA
+check_PROGRAMS = tests/unit/unit
+TESTS = $(check_PROGRAMS)
+else
+check-local:
+	@echo "make check needs cmocka: install libcmocka-dev (Debian, Ubuntu) or" \
+		"libcmocka-devel (Fedora), and run configure again" >&2; exit 1
+endif
+
+CLEANFILES = $(nodist_libjail_a_SOURCES) generated/compile-syscalls generated/jail \
+	generated/_jail $(manuals) $(manuals:=.scd) generated/*.tmp
+
+# These go into the tarball whole, but for caches and what a build in the source tree leaves.
+shipped_folders = .ci bench contrib docs examples man tests tools
+leftovers = -name '.?*' ! -name .ci -o -name __pycache__ -o -name '*~' -o -name '*.o' \
+	-o -name '*.log' -o -name '*.trs' -o -path tests/unit/unit
+shipped_files = $(shell cd $(srcdir) && \
+	find $(shipped_folders) \( $(leftovers) \) -prune -o -type f -print)
+EXTRA_DIST = dev pyproject.toml .clang-format .clang-tidy $(shipped_files)
