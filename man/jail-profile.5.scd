@@ -59,7 +59,7 @@ Quotes
 	Quotes at the start of an item, or after the _NAME_= of a variable, keep
 	commas, comment signs and outer blanks. They are single or double, straight
 	or curled, and close on the same line. Between straight double quotes, \\"
-	is a quote, \\\\ a backslash, and \\x_NN_ any byte but zero. Any other
+	is a quote, \\\\ a backslash, and \\xNN any byte but zero. Any other
 	backslash is text, but for one that ends a list's line. Nothing is expanded,
 	except ~ in a path.
 

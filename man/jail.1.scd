@@ -71,12 +71,14 @@ load inside is left out.
 An ordinary caller's command is that caller outside the jail. Root's command
 runs under ids that no account uses. It reaches the workspace and each granted
 path as the owner of that path would, so new files belong to that owner. It
-reads the system's folders as any user would.
+reads the system's folders as any user would. Where the workspace's file system
+has no idmapped mounts, the command runs as the workspace's owner instead, and
+*jail* refuses if that is root.
 
 # STREAMS
 
 The standard streams pass through pipes of the jail's own, so they give no more
-access than they were opened with, and cannot be seeked. If standard output and
+access than they were opened with, and allow no seek. If standard output and
 standard error are one file, they share a pipe and keep their order. In place of
 your terminal, the command gets a pseudo-terminal of its own.
 
@@ -172,7 +174,7 @@ refusal.
 *127*
 	The command was not found.
 
-*128*+_N_
+*128* + _N_
 	Signal _N_ ended the command. The limits on memory and CPU time give 137.
 
 The other commands exit with 0, or with 125 on bad input. *why* exits with 1 if

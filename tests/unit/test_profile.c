@@ -25,8 +25,8 @@ TEST(profile_spellings_mean_the_same)
 {
 	static const char *const spellings[] = {
 		CLEAN,
-		"\ufeff" CLEAN,
-		CLEAN "\x1a",
+		("\ufeff" CLEAN),
+		(CLEAN "\x1a"),
 		"[filesystem]\r\nread = a, b c\r\ntmp_size = 1G\r\n",
 		"[filesystem]\rread = a, b c\rtmp_size = 1G",
 		"[ FileSystem ]\nREAD=a,b c\nTmp-Size=1G",

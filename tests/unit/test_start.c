@@ -7,12 +7,12 @@
 
 static struct start sample(struct arena *arena)
 {
+	static const char *const words[] = { "name", "", "\xff\n" };
 	struct start start = { .program = "sh", .folder = "/a b" };
 
-	vector_push(arena, &start.argv, "name");
-	vector_push(arena, &start.argv, "");
-	vector_push(arena, &start.argv, "\xff\n");
-	vector_push(arena, &start.env, "A=1");
+	for_each_of(word, words)
+		vector_push(arena, &start.argv, *word);
+	start.env = text_split(arena, "A=1 B=", " ");
 	start.fds[start.fd_count++] = (struct start_fd){ STDERR_FILENO, 7 };
 	return start;
 }

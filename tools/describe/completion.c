@@ -28,18 +28,24 @@ static const struct {
 	{ "PROGRAM", "%programs" },
 };
 
+static const char *offer_of_setting(const struct setting *setting)
+{
+	for_each_of(row, type_offers)
+		if (setting->type == row->type)
+			return row->offer;
+	return setting_is_extends(setting) ? "%profiles" : NULL;
+}
+
 /* Reads a placeholder such as "DIR|none", "PATH[:INSIDE]" or "[PATH...]". */
 static const char *offers_for(struct arena *arena, const char *placeholder,
                               const struct setting *setting)
 {
 	struct strings words = text_split(arena, placeholder, "|[].");
+	const char *offer = setting ? offer_of_setting(setting) : NULL;
 	struct strings offers = { 0 };
 
-	if (setting && setting_is_extends(setting))
-		vector_push(arena, &offers, "%profiles");
-	for_each_of(row, type_offers)
-		if (setting && setting->type == row->type)
-			vector_push(arena, &offers, row->offer);
+	if (offer)
+		vector_push(arena, &offers, offer);
 	for_each(word, &words) {
 		if (islower((unsigned char)**word))
 			vector_push(arena, &offers, *word);
