@@ -96,9 +96,8 @@ CLEANFILES = $(nodist_libjail_a_SOURCES) generated/compile-syscalls generated/ja
 	generated/_jail $(manuals) $(manuals:=.scd) generated/*.tmp
 
 # These go into the tarball whole, but for caches and what a build in the source tree leaves.
-shipped_folders = .ci bench contrib docs examples man tests tools
-leftovers = -name '.?*' ! -name .ci -o -name __pycache__ -o -name '*~' -o -name '*.o' \
+shipped = .ci bench contrib docs examples man python tests tools \
+	.clang-format .clang-tidy dev MANIFEST.in pyproject.toml setup.py
+leftovers = -path '*/.*' -o -name __pycache__ -o -name '*.egg-info' -o -name '*~' -o -name '*.o' \
 	-o -name '*.log' -o -name '*.trs' -o -path tests/unit/unit
-shipped_files = $(shell cd $(srcdir) && \
-	find $(shipped_folders) \( $(leftovers) \) -prune -o -type f -print)
-EXTRA_DIST = dev pyproject.toml .clang-format .clang-tidy $(shipped_files)
+EXTRA_DIST = $(shell cd $(srcdir) && find $(shipped) \( $(leftovers) \) -prune -o -type f -print)
