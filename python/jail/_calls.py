@@ -1,0 +1,165 @@
+"""The functions of `subprocess` that run a command to its end, jailed."""
+
+from __future__ import annotations
+
+import dataclasses
+import subprocess
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ._link import with_report
+from ._popen import Data, Popen
+from ._report import Report
+from ._request import Command
+
+if TYPE_CHECKING:
+    # At run time these are the standard classes themselves, so that any `except` catches them.
+    class CalledProcessError(subprocess.CalledProcessError):
+        """A checked command failed."""
+
+        report: Report
+
+    class TimeoutExpired(subprocess.TimeoutExpired):
+        """A command outlasted its timeout."""
+
+        report: Report
+else:
+    from subprocess import CalledProcessError, TimeoutExpired
+
+#: Seconds after a call's timeout at which the jail ends itself, should the caller be stalled.
+_GRACE = 5
+#: A timeout of more seconds than this, some three years, is as good as none.
+_FOR_EVER = 1e8
+_EXIT_TIMEOUT = 124
+
+
+class CompletedProcess(subprocess.CompletedProcess[Data]):
+    """The standard result, with the `report` of the run."""
+
+    report: Report
+
+    def check_returncode(self: CompletedProcess[Any]) -> None:
+        """Raise `CalledProcessError`, with the report, unless the command succeeded."""
+        if self.returncode:
+            error = CalledProcessError(self.returncode, self.args, self.stdout, self.stderr)
+            raise with_report(error, getattr(self, "report", None))
+
+
+def run(
+    *popenargs: Any,
+    input: str | bytes | bytearray | memoryview | None = None,
+    capture_output: bool = False,
+    timeout: float | None = None,
+    check: bool = False,
+    **kwargs: Any,
+) -> CompletedProcess[Any]:
+    """Run a command in a fresh jail, as `subprocess.run` does. The rest is as for `Popen`."""
+    if input is not None:
+        _claim_streams(kwargs, "input", "stdin")
+    if capture_output:
+        _claim_streams(kwargs, "capture_output", "stdout", "stderr")
+    done = _complete(popenargs, kwargs, timeout, lambda p: p.communicate(input, timeout))
+    if check:
+        done.check_returncode()
+    return done
+
+
+def call(*popenargs: Any, timeout: float | None = None, **kwargs: Any) -> int:
+    """Run a command in a fresh jail, and return its return code."""
+    return _wait(popenargs, kwargs, timeout).returncode
+
+
+def check_call(*popenargs: Any, timeout: float | None = None, **kwargs: Any) -> int:
+    """Run a command in a fresh jail. Return 0, or raise `CalledProcessError`."""
+    _wait(popenargs, kwargs, timeout).check_returncode()
+    return 0
+
+
+def check_output(*popenargs: Any, timeout: float | None = None, **kwargs: Any) -> Any:
+    """Run a command in a fresh jail. Return its output, or raise `CalledProcessError`."""
+    for name in ("stdout", "check"):
+        if name in kwargs:
+            raise ValueError(f"check_output sets {name} itself")
+    # Here, unlike in run, an explicit None is an empty input.
+    if kwargs.get("input", b"") is None:
+        textual = ("text", "universal_newlines", "encoding", "errors")
+        kwargs["input"] = "" if any(map(kwargs.get, textual)) else b""
+    return run(*popenargs, stdout=subprocess.PIPE, timeout=timeout, check=True, **kwargs).stdout
+
+
+def getstatusoutput(
+    cmd: Command, *, encoding: str | None = None, errors: str | None = None, **settings: Any
+) -> tuple[int, str]:
+    """Run a shell command in a fresh jail. Return its return code, and both outputs as one text."""
+    done = run(
+        cmd,
+        shell=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        encoding=encoding,
+        errors=errors,
+        **settings,
+    )
+    return done.returncode, done.stdout.removesuffix("\n")
+
+
+def getoutput(
+    cmd: Command, *, encoding: str | None = None, errors: str | None = None, **settings: Any
+) -> str:
+    """Run a shell command in a fresh jail, and return both outputs as one text."""
+    return getstatusoutput(cmd, encoding=encoding, errors=errors, **settings)[1]
+
+
+def _claim_streams(kwargs: dict[str, Any], claimant: str, *streams: str) -> None:
+    for stream in streams:
+        if kwargs.get(stream) is not None:
+            raise ValueError(f"{stream} cannot be given together with {claimant}")
+        kwargs[stream] = subprocess.PIPE
+
+
+def _wait(
+    popenargs: tuple[Any, ...], kwargs: dict[str, Any], timeout: float | None
+) -> CompletedProcess[Any]:
+    def wait(process: Popen[Any]) -> tuple[None, None]:
+        process.wait(timeout)
+        return None, None
+
+    return _complete(popenargs, kwargs, timeout, wait)
+
+
+def _complete(
+    popenargs: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    timeout: float | None,
+    attend: Callable[[Popen[Any]], tuple[Any, Any]],
+) -> CompletedProcess[Any]:
+    """Start a command, and `attend` to it until it ends. It does not outlive an exception."""
+    if timeout is not None:
+        # This also replaces a profile's timeout, which may be shorter.
+        kwargs["timeout"] = max(timeout, 0) + _GRACE if timeout < _FOR_EVER else "none"
+    with Popen(*popenargs, **kwargs) as process:
+        try:
+            stdout, stderr = attend(process)
+        except BaseException as error:
+            process.kill()
+            process.wait()
+            if isinstance(error, TimeoutExpired):
+                with_report(error, _timed_out(_report_of(process), error.timeout))
+            raise
+    done: CompletedProcess[Any] = CompletedProcess(process.args, process.returncode, stdout, stderr)
+    done.report = _report_of(process)
+    return done
+
+
+def _report_of(process: Popen[Any]) -> Report:
+    assert process.report is not None, "the process has been waited for"
+    return process.report
+
+
+def _timed_out(report: Report, timeout: float) -> Report:
+    """Name the reason for our own SIGKILL, which the supervisor cannot know."""
+    if report.outcome != "signaled":
+        return report
+    message = f"the command was killed at its timeout of {timeout:g}s"
+    return dataclasses.replace(report, outcome="timeout", exit_code=_EXIT_TIMEOUT, message=message)

@@ -1,0 +1,141 @@
+"""The descriptors through which a `jail` process is told what to run, signalled and heard."""
+
+import contextlib
+import errno
+import fcntl
+import operator
+import os
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from ._binary import find_binary
+from ._report import JailError, Report, parse_report, stand_in_report
+from ._request import Request, os_error
+
+_Error = TypeVar("_Error", bound=BaseException)
+
+_STANDARD_STREAMS = 3
+
+
+class Link:
+    """One run's tie to its `jail` process, whether `subprocess` or asyncio starts that.
+
+    Start the process within `starting`, then ask `started`. Once it has been reaped, `finish`.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self.report: Report | None = None
+        self._request = request
+        self._binary = find_binary()
+        self._reported = False
+        self._kept = contextlib.ExitStack()
+        # So that no thread signals through a number that another has closed. Reentrant, for the
+        # sake of signal handlers.
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def starting(self) -> Iterator[tuple[list[str], dict[str, Any]]]:
+        """Give the command line of the `jail` process, and the keywords for starting it."""
+        with contextlib.ExitStack() as kept, contextlib.ExitStack() as given:
+            self._report_fd = _owned(kept, _unnamed_file())
+            words = _owned(given, _unnamed_file())
+            with open(words, "wb", closefd=False) as file:
+                file.write(self._request.words)
+                file.seek(0)
+            near, far = socket.socketpair()
+            with near, far:
+                control = _owned(given, far.detach())
+                self.control = kept.enter_context(socket.socket(fileno=_lifted(near.detach())))
+            # Whatever socket.setdefaulttimeout says.
+            self.control.settimeout(None)
+
+            argv = [self._binary, "run", "--report-fd", str(self._report_fd)]
+            argv += ["--control-fd", str(control), "--args-fd", str(words)]
+            pass_fds = (*self._request.pass_fds, self._report_fd, control, words)
+            try:
+                yield argv, {**self._request.options, "pass_fds": pass_fds}
+            except OSError as error:
+                if error.filename != self._binary:
+                    raise
+                raise JailError(f"cannot run {self._binary}: {error.strerror}") from error
+            self._kept = kept.pop_all()
+
+    def started(self) -> bool:
+        """Wait until the program has been executed, or `jail` has ended without executing it."""
+        return self.control.recv(1) == b"s"
+
+    def send_signal(self, supervisor: int, number: int) -> None:
+        """Signal the command, unless it has ended."""
+        if not 0 <= operator.index(number) < signal.NSIG:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        with self._lock, contextlib.suppress(ConnectionError, ProcessLookupError):
+            if self.report is not None:
+                return
+            if number == signal.SIGKILL:
+                # A supervisor that has been stopped reads nothing.
+                os.kill(supervisor, signal.SIGCONT)
+            self.control.send(bytes([number]), socket.MSG_NOSIGNAL)
+
+    def finish(self, status: int) -> Report:
+        """Read the report of a `jail` that ended with this return code, and let go of the rest."""
+        with self._lock:
+            if self.report is None:
+                size = os.fstat(self._report_fd).st_size
+                written = parse_report(os.pread(self._report_fd, size, 0))
+                self._reported = written is not None
+                self.report = written or stand_in_report(status)
+                self.close()
+            return self.report
+
+    def close(self) -> None:
+        """Let go of the descriptors."""
+        self._kept.close()
+
+    def raise_if_refused(self, report: Report) -> None:
+        """Raise the reason why the program was not executed.
+
+        A limit or a signal that came first is no such reason: it is the run's result.
+        """
+        message = report.message or report.outcome
+        workdir = self._request.workdir
+        if report.outcome in ("not_found", "not_executable") and report.errno:
+            raise with_report(os_error(report.errno, self._request.program), report)
+        if workdir is not None and message.startswith("--workdir: "):
+            raise with_report(os_error(report.errno or errno.ENOENT, workdir), report)
+        if report.outcome == "error" or not self._reported:
+            raise with_report(JailError(message), report)
+
+
+def with_report(error: _Error, report: Report | None) -> _Error:
+    """Attach a report to an exception, which keeps its standard class."""
+    vars(error)["report"] = report
+    return error
+
+
+def _unnamed_file() -> int:
+    try:
+        return os.memfd_create("jail")
+    except (AttributeError, OSError):
+        # Some builds of Python lack the call, and some containers refuse it.
+        with tempfile.TemporaryFile() as file:
+            return os.dup(file.fileno())
+
+
+def _lifted(fd: int) -> int:
+    """Move a descriptor out of the place of a standard stream that the caller has closed."""
+    if fd >= _STANDARD_STREAMS:
+        return fd
+    try:
+        return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _STANDARD_STREAMS)
+    finally:
+        os.close(fd)
+
+
+def _owned(owner: contextlib.ExitStack, fd: int) -> int:
+    fd = _lifted(fd)
+    owner.callback(os.close, fd)
+    return fd

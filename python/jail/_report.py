@@ -1,0 +1,96 @@
+"""The account of a run, as typed objects."""
+
+import dataclasses
+import json
+import subprocess
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+_Record = TypeVar("_Record", "Usage", "EnforcedBy", "Denial", "Report")
+
+
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    """What all the processes of a run used together."""
+
+    wall_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    peak_memory_bytes: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class EnforcedBy:
+    """What kept each limit: "cgroup", "watchdog", "affinity", "rlimit" or "none"."""
+
+    memory: str = "none"
+    cpus: str = "none"
+    pids: str = "none"
+    disk: str = "none"
+
+
+@dataclasses.dataclass(frozen=True)
+class Denial:
+    """Something that the jail refused `count` times. `remedy` is the flag that would allow it."""
+
+    kind: str
+    target: str
+    count: int = 1
+    remedy: str | None = None
+    message: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """How a run ended. The fields are those of the JSON that `jail run --report` writes."""
+
+    outcome: str
+    exit_code: int
+    signal: int | None = None
+    errno: int | None = None
+    message: str | None = None
+    usage: Usage = Usage()
+    enforced_by: EnforcedBy = EnforcedBy()
+    denials: tuple[Denial, ...] = ()
+    warnings: tuple[str, ...] = ()
+    changes: str | None = None
+    version: int = 1
+
+
+class JailError(subprocess.SubprocessError):
+    """The jail could not be built, so nothing ran. `report` is None if `jail` never started."""
+
+    report: Report | None = None
+
+
+def parse_report(text: bytes) -> Report | None:
+    """Read a report, leaving out the fields of later versions. Returns None if it is not one."""
+    try:
+        fields = json.loads(text)
+        return _build(
+            Report,
+            fields,
+            usage=_build(Usage, fields.get("usage", {})),
+            enforced_by=_build(EnforcedBy, fields.get("enforced_by", {})),
+            denials=tuple(_build(Denial, denial) for denial in fields.get("denials", ())),
+            warnings=tuple(fields.get("warnings", ())),
+        )
+    except (ValueError, TypeError, AttributeError):
+        return None
+
+
+def stand_in_report(status: int) -> Report:
+    """Account for a `jail` that ended with this return code and wrote no report."""
+    if status < 0:
+        message = f"jail itself was killed by signal {-status}, and the command with it"
+        return Report("signaled", 128 - status, signal=-status, message=message)
+    return Report("error", 125, message=f"jail exited with status {status} and wrote no report")
+
+
+def returncode_of(report: Report) -> int:
+    """Give the command's status as `subprocess` does: negative for a signal."""
+    return -report.signal if report.signal else report.exit_code
+
+
+def _build(record: type[_Record], fields: Mapping[str, Any], **nested: Any) -> _Record:
+    known = {name: value for name, value in fields.items() if name in record.__dataclass_fields__}
+    return record(**known | nested)

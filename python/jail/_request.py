@@ -1,0 +1,159 @@
+"""Translates the arguments of `subprocess.Popen` into a command line for `jail run`."""
+
+import dataclasses
+import errno
+import grp
+import os
+import pwd
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ._settings import Word, setting_flags
+
+Command = Word | Sequence[Word]
+Environment = Mapping[str, Word] | Mapping[bytes, Word]
+
+_STREAMS = ("stdin", "stdout", "stderr")
+
+#: These act on the `jail` process. The command is joined to its streams, and inherits its umask.
+_FOR_SUPERVISOR = frozenset(
+    {*_STREAMS, "bufsize", "pipesize", "text", "universal_newlines", "encoding", "errors"}
+    | {"user", "group", "extra_groups", "umask", "start_new_session", "process_group"}
+    | {"startupinfo", "creationflags"}
+)
+
+#: The uid inside when root names only a group, since no command runs as root.
+_ORDINARY_UID = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """A command to run in a jail."""
+
+    #: The flags, "--" and the command's words, each followed by a NUL.
+    words: bytes = dataclasses.field(repr=False)
+    #: Keywords with which to start the `jail` process.
+    options: Mapping[str, Any]
+    pass_fds: tuple[int, ...]
+    #: As the caller wrote them, for exceptions to name.
+    program: Word
+    workdir: Word | None
+
+
+def translate(args: Command, keywords: Mapping[str, Any]) -> Request:
+    """Check a call's arguments, raising what `subprocess` would, and sort them by their use."""
+    options = {name: value for name, value in keywords.items() if name in _FOR_SUPERVISOR}
+    rest = {name: value for name, value in keywords.items() if name not in _FOR_SUPERVISOR}
+    # Python 3.10 does not know the keyword.
+    if options.get("process_group") is None:
+        options.pop("process_group", None)
+    _refuse_impossible(rest)
+    program, argv = _command(args, rest.pop("shell", False), rest.pop("executable", None))
+    pass_fds = tuple(sorted({int(fd) for fd in rest.pop("pass_fds", ()) or ()}))
+    _check_open(pass_fds, options)
+    workdir = _place(rest.pop("cwd", None), rest)
+    env = rest.pop("env", None)
+    if env is not None and rest.get("allow_env"):
+        raise ValueError("env is the whole environment, so allow_env cannot add to it")
+
+    words: list[Word] = [
+        *setting_flags(rest),
+        *_environment_flags(env),
+        *_user_flags(options.get("user"), options.get("group")),
+        *(f"--pass-fd={fd}" for fd in pass_fds),
+        *("--argv0", argv[0], "--", program, *argv[1:]),
+    ]
+    return Request(b"".join(map(_terminated, words)), options, pass_fds, program, workdir)
+
+
+def _terminated(word: Word) -> bytes:
+    encoded = os.fsencode(word)
+    if b"\0" in encoded:
+        raise ValueError("embedded null byte")
+    return encoded + b"\0"
+
+
+def _refuse_impossible(keywords: dict[str, Any]) -> None:
+    if keywords.pop("preexec_fn", None) is not None:
+        raise ValueError("preexec_fn cannot run in a jail; use the limits, umask or user instead")
+    if not keywords.pop("close_fds", True):
+        raise ValueError("a jail cannot honour close_fds=False; name the descriptors in pass_fds")
+    if not keywords.pop("restore_signals", True):
+        raise ValueError("a jail cannot honour restore_signals=False")
+
+
+def _command(args: Command, shell: bool, executable: Word | None) -> tuple[Word, list[Word]]:
+    if shell and isinstance(args, os.PathLike):
+        raise TypeError("a shell command cannot be a path object")
+    argv = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
+    if shell:
+        argv = [executable or "/bin/sh", "-c", *argv]
+    if not argv:
+        raise IndexError("the command is empty")
+    return argv[0] if executable is None else executable, argv
+
+
+def _check_open(pass_fds: Sequence[int], options: Mapping[str, Any]) -> None:
+    """Refuse a closed descriptor now, before the report's own could take its number."""
+    if pass_fds and pass_fds[0] < 0:
+        raise ValueError("pass_fds holds a negative descriptor")
+    streams = (options.get(name) for name in _STREAMS)
+    numbers = (s if isinstance(s, int) else s.fileno() for s in streams if s is not None)
+    for fd in (*pass_fds, *numbers):
+        if fd >= 0:
+            os.fstat(fd)
+
+
+def _place(cwd: Word | None, settings: dict[str, Any]) -> Word | None:
+    """Make `cwd` the workspace, or else the workdir. Returns it in the second case."""
+    workspace = settings.get("workspace")
+    if isinstance(workspace, os.PathLike):
+        settings["workspace"] = _literal(workspace)
+    if cwd is None:
+        return None
+    if not os.fspath(cwd):
+        raise os_error(errno.ENOENT, cwd)
+    if workspace is not None:
+        if settings.get("workdir") is not None:
+            raise ValueError("with a workspace, cwd is the workdir: give only one of them")
+        settings["workdir"] = cwd
+        return cwd
+    settings["workspace"] = _literal(cwd)
+    try:
+        # The dot makes this fail wherever chdir would.
+        os.stat(os.path.join(settings["workspace"], "."))
+    except OSError as error:
+        raise os_error(error.errno or errno.ENOENT, cwd) from None
+    return None
+
+
+def _literal(path: Word) -> str:
+    """Keep a folder named "none" or "~" from meaning something else."""
+    text = os.fsdecode(path)
+    return text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
+
+
+def _environment_flags(env: Environment | None) -> Iterator[Word]:
+    if env is None:
+        return
+    # The empty item drops the variables that a profile sets.
+    yield from ("--exact-env", "--env=")
+    for name, value in env.items():
+        if b"=" in os.fsencode(name):
+            raise ValueError("illegal environment variable name")
+        yield b"--env=%s=%s" % (os.fsencode(name), os.fsencode(value))
+
+
+def _user_flags(user: object, group: object) -> list[str]:
+    if user is None and group is None:
+        return []
+    uid = pwd.getpwnam(user).pw_uid if isinstance(user, str) else user
+    gid = grp.getgrnam(group).gr_gid if isinstance(group, str) else group
+    if uid is None:
+        uid = os.geteuid() or _ORDINARY_UID
+    return [f"--user={uid}" if gid is None else f"--user={uid}:{gid}"]
+
+
+def os_error(number: int, path: Word) -> OSError:
+    """Make the exception for a system call that failed on a path."""
+    return OSError(number, os.strerror(number), path)

@@ -1,0 +1,121 @@
+"""The keywords that stand for flags of `jail run`. Only the binary knows what a value means."""
+
+import difflib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Annotated, Any, TypedDict, get_args
+
+Word = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def _text(name: str, value: object) -> str:
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, float):
+        return f"{value:.9f}"  # The binary reads no exponent.
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:d}"
+    raise TypeError(f"{name} takes text, a path or a number, not {type(value).__name__}")
+
+
+def _texts(name: str, value: object) -> list[str]:
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    items: Any = value if several else [value]
+    return [_text(name, item) for item in items]
+
+
+def _truth(name: str, value: object) -> bool:
+    # Not by truthiness, under which "no" would mean yes.
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} takes True or False, not {type(value).__name__}")
+    return value
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _spell_one(name: str, value: object) -> list[str]:
+    return [f"{_flag(name)}={_text(name, value)}"]
+
+
+def _spell_items(name: str, value: object) -> list[str]:
+    escaped = (text.replace("\\", "\\\\").replace('"', '\\"') for text in _texts(name, value))
+    return [f'{_flag(name)}="{text}"' for text in escaped]
+
+
+def _spell_lines(name: str, value: object) -> list[str]:
+    return [f"{_flag(name)}={text}" for text in _texts(name, value)]
+
+
+def _spell_switch(name: str, value: object) -> list[str]:
+    return [_flag(name if _truth(name, value) else f"no_{name}")]
+
+
+def _spell_option(name: str, value: object) -> list[str]:
+    return [_flag(name)] if _truth(name, value) else []
+
+
+# Each kind of flag: the values that it takes, and how they are spelled. None leaves a flag out.
+Text = Annotated[Word | None, _spell_one]
+Amount = Annotated[str | float | None, _spell_one]
+#: A list that the binary splits at commas.
+Items = Annotated[Word | Iterable[Word] | None, _spell_items]
+#: A list that takes one item for each flag, verbatim.
+Lines = Annotated[str | Iterable[str] | None, _spell_lines]
+#: A flag with a --no- form.
+Switch = Annotated[bool | None, _spell_switch]
+#: A flag with no value and no opposite.
+Option = Annotated[bool | None, _spell_option]
+
+
+class Settings(TypedDict, total=False):
+    """One line for each flag, apart from those whose names `subprocess` uses."""
+
+    profile: Items
+    workspace: Text
+    workspace_mount: Text
+    workspace_mode: Text
+    deny_write: Items
+    root: Text
+    allow_read: Items
+    allow_write: Items
+    deny_read: Items
+    tool: Items
+    tmp_size: Amount
+    workdir: Text
+    hostname: Text
+    die_with_caller: Switch
+    allow_env: Items
+    memory: Amount
+    cpus: Amount
+    pids_limit: Amount
+    cpu_time: Amount
+    strict: Switch
+    cgroup_parent: Text
+    allow_syscall: Items
+    deny_syscall: Items
+    report: Text
+    quiet: Option
+
+
+class ProcessSettings(Settings, total=False):
+    """For calls that do not wait, and so have no `timeout` of their own."""
+
+    timeout: Amount
+
+
+SPELLINGS: Mapping[str, Callable[[str, object], list[str]]] = {
+    name: get_args(kind)[1] for name, kind in ProcessSettings.__annotations__.items()
+}
+
+
+def setting_flags(settings: Mapping[str, object]) -> Iterator[str]:
+    """Spell keywords as flags. Raises TypeError for an unknown one, or a value of a wrong type."""
+    for name, value in settings.items():
+        if name not in SPELLINGS:
+            close = difflib.get_close_matches(name, SPELLINGS, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise TypeError(f"unexpected keyword argument {name!r}{hint}")
+        if value is not None:
+            yield from SPELLINGS[name](name, value)

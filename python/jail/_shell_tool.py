@@ -1,0 +1,74 @@
+"""A shell tool for an agent: text in, text out, and no exception."""
+
+from __future__ import annotations
+
+import operator
+import os
+import selectors
+from subprocess import DEVNULL, PIPE
+from typing import TYPE_CHECKING, Any
+
+from ._excerpt import Excerpt, join_excerpts
+from ._popen import Popen
+from ._request import Environment
+from ._settings import Settings, Word
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_CHUNK = 64 * 1024
+
+
+def run_in_sandbox(
+    command: str,
+    workspace_path: Word,
+    *,
+    timeout: float | None = 30,
+    max_output: int = 100_000,
+    env: Environment | None = None,
+    user: str | int | None = None,
+    **settings: Unpack[Settings],
+) -> tuple[str, bool]:
+    """Run a bash command in a fresh jail, with a folder at /workspace. Return (output, is_error).
+
+    The output is stdout and then stderr, stripped, with the middle cut out past `max_output`
+    characters. A timeout or a failure to run gives "Error: " and the cause; nothing is raised.
+    """
+    try:
+        if settings.get("workspace") is not None:
+            raise TypeError("workspace_path is the workspace: leave workspace out")
+        options = {"workspace_mount": "/workspace", **settings}
+        options |= {"cwd": os.fspath(workspace_path), "timeout": timeout, "env": env, "user": user}
+        return _run(command, max_output, options)
+    except Exception as error:
+        return f"Error: {error}", True
+
+
+def _run(command: str, max_output: int, options: dict[str, Any]) -> tuple[str, bool]:
+    if operator.index(max_output) < 1:
+        raise ValueError("max_output must be at least 1")
+    argv = ["bash", "-c", "--", command]
+    with Popen(argv, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, **options) as process:
+        try:
+            excerpts = _read_outputs(process, max_output)
+        except BaseException:
+            process.kill()
+            raise
+    if process.report and process.report.outcome == "timeout":
+        return "Error: sandbox timed out", True
+    return join_excerpts(excerpts, max_output) or "(no output)", process.returncode != 0
+
+
+def _read_outputs(process: Popen[bytes], size: int) -> list[Excerpt]:
+    """Read both pipes to their ends, which the jail's own timeout brings about at the latest."""
+    excerpts = {pipe.fileno(): Excerpt(size) for pipe in (process.stdout, process.stderr) if pipe}
+    with selectors.PollSelector() as selector:
+        for fd in excerpts:
+            selector.register(fd, selectors.EVENT_READ)
+        while selector.get_map():
+            for key, _ in selector.select():
+                chunk = os.read(key.fd, _CHUNK)
+                excerpts[key.fd].add(chunk)
+                if not chunk:
+                    selector.unregister(key.fd)
+    return list(excerpts.values())

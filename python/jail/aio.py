@@ -1,0 +1,14 @@
+"""asyncio's subprocess functions, with every command run in a fresh jail."""
+
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT
+
+from ._async import Process, create_subprocess_exec, create_subprocess_shell
+
+__all__ = [
+    "DEVNULL",
+    "PIPE",
+    "STDOUT",
+    "Process",
+    "create_subprocess_exec",
+    "create_subprocess_shell",
+]
