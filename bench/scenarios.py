@@ -1,8 +1,12 @@
 """What is measured. A new scenario is one function and one row of SCENARIOS."""
 
+import os
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+
+import jail
 
 from . import launchers, process
 from .callers import Site
@@ -29,6 +33,19 @@ def start_up(site: Site) -> Contenders:
     }
 
 
+def python_call(site: Site) -> Contenders:
+    """Run the same program as a Python harness does, which adds the package's own cost."""
+    os.environ["JAIL_BINARY"] = str(site.jail)
+    command = ["true"]
+    standard = partial(subprocess.run, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    return {
+        "no jail": partial(standard, launchers.bare(command)),
+        "jail.run": partial(jail.run, command, **standard.keywords),
+        "bubblewrap": partial(standard, launchers.bubblewrap(site, command)),
+    }
+
+
 SCENARIOS = {
     "start-up": Scenario("Start-up of `true`", start_up, baseline="bubblewrap", rounds=1000),
+    "python": Scenario("`true` from Python", python_call, baseline="bubblewrap", rounds=1000),
 }
