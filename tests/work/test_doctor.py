@@ -1,0 +1,71 @@
+"""`jail doctor` finds what a run would find, and both give the same advice."""
+
+import json
+
+import pytest
+
+from support import only_as
+
+#: The limit belongs to the new user namespace, so the machine's own is not touched.
+WITHOUT_NAMESPACES = [
+    *["unshare", "--user", "--map-current-user", "--keep-caps", "sh", "-c"],
+    'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"',
+    "sh",
+]
+
+
+def checks_of(done):
+    verdict = json.loads(done.stdout)
+    checks = {check["name"]: check for check in verdict["checks"]}
+    assert verdict["ok"] == all(check["ok"] for check in checks.values() if check["required"])
+    assert done.status == (0 if verdict["ok"] else 1)
+    for check in checks.values():
+        assert check.keys() == {"name", "ok", "required", "detail", "fix"}
+        assert check["detail"]
+        assert bool(check["fix"]) != check["ok"]
+    return checks
+
+
+def test_a_machine_that_runs_jails_is_found_healthy(jail):
+    done = jail.cli("doctor", "--json")
+    assert (done.status, done.stderr) == (0, "")
+    assert {"kernel", "namespaces", "seccomp", "landlock", "cgroup v2"} <= checks_of(done).keys()
+    assert list(jail.workspace.iterdir()) == []
+
+
+def test_the_text_says_what_the_json_does(jail):
+    text = jail.cli("doctor").output
+    for check in checks_of(jail.cli("doctor", "--json")).values():
+        for part in [check["name"], check["detail"], *(check["fix"] or "").splitlines()]:
+            assert part in text
+
+
+def test_the_verdict_on_cgroups_is_that_of_a_strict_run(jail):
+    check = checks_of(jail.cli("doctor", "--json"))["cgroup v2"]
+    done = jail.run("true", strict=True)
+    assert check["ok"] == (done.status == 0)
+    for line in (check["fix"] or "").splitlines():
+        assert line.strip() in done.refusal
+
+
+@only_as("user")
+def test_namespaces_that_are_turned_off_get_the_same_fix_from_a_run(jail):
+    check = checks_of(jail.cli("doctor", "--json", through=WITHOUT_NAMESPACES))["namespaces"]
+    assert not check["ok"]
+    assert "sysctl user.max_user_namespaces=" in check["fix"]
+    refusal = jail.refusal(through=WITHOUT_NAMESPACES)
+    assert all(line.strip() in refusal for line in check["fix"].splitlines())
+
+
+def test_an_outer_sandbox_is_named_by_the_doctor_and_by_a_run(jail):
+    binary = jail.programs.jail
+    options = {"allow_read": binary, "quiet": True}
+    check = checks_of(jail.run(binary, "doctor", "--json", **options))["namespaces"]
+    assert not check["ok"]
+    assert "seccomp" in check["fix"]
+    assert check["fix"] in jail.run(binary, "run", "true", **options).refusal
+
+
+@pytest.mark.parametrize("word", ["--jsno", "extra"])
+def test_bad_input_is_refused(jail, word):
+    assert word in jail.cli("doctor", word).refusal
