@@ -32,7 +32,7 @@ class Link:
         self._request = request
         self._binary = find_binary()
         self._reported = False
-        self._kept = contextlib.ExitStack()
+        self._kept: list[int] = []
         # So that no thread signals through a number that another has closed. Reentrant, for the
         # sake of signal handlers.
         self._lock = threading.RLock()
@@ -40,29 +40,30 @@ class Link:
     @contextlib.contextmanager
     def starting(self) -> Iterator[tuple[list[str], dict[str, Any]]]:
         """Give the command line of the `jail` process, and the keywords for starting it."""
-        with contextlib.ExitStack() as kept, contextlib.ExitStack() as given:
-            self._report_fd = _owned(kept, _unnamed_file())
-            words = _owned(given, _unnamed_file())
-            with open(words, "wb", closefd=False) as file:
-                file.write(self._request.words)
-                file.seek(0)
-            near, far = socket.socketpair()
-            with near, far:
-                control = _owned(given, far.detach())
-                self.control = kept.enter_context(socket.socket(fileno=_lifted(near.detach())))
-            # Whatever socket.setdefaulttimeout says.
-            self.control.settimeout(None)
+        given: list[int] = []
+        try:
+            self._report_fd = _held(self._kept, _unnamed_file())
+            words = _held(given, _unnamed_file())
+            _fill(words, self._request.words)
+            self.control, far = socket.socketpair()
+            control = _held(given, far.detach())
+            if self.control.fileno() < _STANDARD_STREAMS:
+                self.control = socket.socket(fileno=_lifted(self.control.detach()))
+            if self.control.gettimeout() is not None:
+                # It came from socket.setdefaulttimeout.
+                self.control.settimeout(None)
 
             argv = [self._binary, "run", "--report-fd", str(self._report_fd)]
             argv += ["--control-fd", str(control), "--args-fd", str(words)]
             pass_fds = (*self._request.pass_fds, self._report_fd, control, words)
-            try:
-                yield argv, {**self._request.options, "pass_fds": pass_fds}
-            except OSError as error:
-                if error.filename != self._binary:
-                    raise
+            yield argv, {**self._request.options, "pass_fds": pass_fds}
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError) and error.filename == self._binary:
                 raise JailError(f"cannot run {self._binary}: {error.strerror}") from error
-            self._kept = kept.pop_all()
+            raise
+        finally:
+            _close_all(given)
 
     def started(self) -> bool:
         """Wait until the program has been executed, or `jail` has ended without executing it."""
@@ -93,7 +94,9 @@ class Link:
 
     def close(self) -> None:
         """Let go of the descriptors."""
-        self._kept.close()
+        _close_all(self._kept)
+        if hasattr(self, "control"):
+            self.control.close()
 
     def raise_if_refused(self, report: Report) -> None:
         """Raise the reason why the program was not executed.
@@ -135,7 +138,18 @@ def _lifted(fd: int) -> int:
         os.close(fd)
 
 
-def _owned(owner: contextlib.ExitStack, fd: int) -> int:
-    fd = _lifted(fd)
-    owner.callback(os.close, fd)
-    return fd
+def _held(holder: list[int], fd: int) -> int:
+    holder.append(_lifted(fd))
+    return holder[-1]
+
+
+def _close_all(holder: list[int]) -> None:
+    while holder:
+        os.close(holder.pop())
+
+
+def _fill(fd: int, data: bytes) -> None:
+    """Write a file, and leave its position at the start."""
+    written = 0
+    while written < len(data):
+        written += os.pwrite(fd, data[written:], written)
