@@ -92,14 +92,13 @@ class BuildPackage(build_py):
 class BuildCommand(Command):
     """Makes the program itself the `jail` command, so that it does not wait for Python to start."""
 
-    build_dir: str
-
     def initialize_options(self) -> None:
-        """Choose the folder from which scripts are installed."""
-        self.build_dir = os.path.join(scratch.name, "scripts")
+        """Declare the folder from which scripts are installed."""
+        self.build_dir: Any = None
 
     def finalize_options(self) -> None:
-        """Do nothing, since there are no options."""
+        """Take it from the build as a whole."""
+        self.set_undefined_options("build", ("build_scripts", "build_dir"))
 
     def get_source_files(self) -> list[str]:
         """Add nothing to a source archive."""
@@ -146,7 +145,7 @@ with scratch:
             "sdist": SourceArchive,
         },
         options={
-            "build": {"build_base": scratch.name, "build_scripts": f"{scratch.name}/scripts"},
+            "build": {"build_base": scratch.name},
             "egg_info": {"egg_base": scratch.name},
         },
     )
