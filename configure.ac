@@ -7,6 +7,8 @@ AC_CANONICAL_HOST
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 AC_PROG_CC
+: "${ARFLAGS=cr}" "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS])
 AM_PROG_AR
 AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG

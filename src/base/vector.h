@@ -14,7 +14,7 @@
 	do { \
 		__typeof__(*(vector)->items) pushed_ = __VA_ARGS__; \
 		(vector)->items = vector_reserve(arena, (vector)->items, (vector)->count, \
-		                                 &(vector)->capacity, sizeof(pushed_)); \
+		                                 &(vector)->capacity, sizeof(*(vector)->items)); \
 		(vector)->items[(vector)->count++] = pushed_; \
 	} while (0)
 

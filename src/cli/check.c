@@ -11,7 +11,8 @@ static int check(const struct invocation *invocation)
 	struct error err;
 
 	if (policy_load(invocation->arena, &invocation->settings, &policy, &err) < 0 ||
-	    plan_resolve(invocation->arena, &policy, NULL, &plan, &err) < 0)
+	    plan_resolve(invocation->arena, (struct plan_request){ .policy = &policy }, &plan,
+	                 &err) < 0)
 		return cli_refuse(&err);
 	if (cli_option(invocation, OPTION_JSON))
 		return cli_print_json(print_as_json(&policy), 0);

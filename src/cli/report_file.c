@@ -2,37 +2,64 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "plan/grants.h"
+
+int report_file_descriptor(const char *path)
+{
+	static const char *const streams[] = { "/dev/stdin", "/dev/stdout", "/dev/stderr" };
+	const char *digits = text_after(path, "/dev/fd/") ?: text_after(path, "/proc/self/fd/");
+	uint64_t number;
+
+	for_each_of(stream, streams)
+		if (text_equal(path, *stream))
+			return (int)(stream - streams);
+	return digits && text_to_number(digits, INT32_MAX, &number) ? (int)number : -1;
+}
+
+static bool is_suspect(struct arena *arena, const struct plan *plan, const char *path)
+{
+	if (plan)
+		return plan_untrusted(plan, path);
+	return !caller_is_system_path(path) && !text_equal(path_parent(arena, path), "/");
+}
 
 /* A fresh inode, so that no hard link made by an earlier command leads to it. */
-static int replace(const struct plan *plan, const char *path)
+static int replace(struct arena *arena, const char *path)
 {
 	auto_close int folder =
-	        fd_open(AT_FDCWD, path_parent(plan->arena, path), O_PATH, RESOLVE_NO_SYMLINKS);
+	        fd_open(AT_FDCWD, path_parent(arena, path), O_PATH, RESOLVE_NO_SYMLINKS);
 
 	if (folder < 0 || (unlinkat(folder, path_name(path), 0) < 0 && errno != ENOENT))
 		return -1;
 	return fd_open(folder, path_name(path), O_WRONLY | O_CREAT | O_EXCL, RESOLVE_NO_SYMLINKS);
 }
 
-int report_file_open(const struct plan *plan, const char *path, struct error *err)
+int report_file_open(struct arena *arena, const struct plan *plan, const char *path,
+                     struct error *err)
 {
 	const char *absolute = path;
 	const char *destination;
+	struct caller caller;
 	struct lookup lookup;
 	int fd;
 
-	if (path[0] != '/' &&
-	    caller_expand(plan->arena, &plan->caller, plan->caller.folder, &absolute, err) < 0)
+	caller_describe(arena, &caller);
+	if (caller_expand(arena, &caller, caller.folder, &absolute, err) < 0)
 		return -1;
-	lookup_path(plan->arena, absolute, &lookup);
-	if (grants_check_links(plan, &lookup, true, err) < 0)
-		return fail_within(err, "--report");
-	destination = lookup_destination(plan->arena, &lookup);
-	if (plan_untrusted(plan, destination))
-		fd = replace(plan, destination);
-	else
-		fd = open(absolute, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+	lookup_path(arena, absolute, &lookup);
+	destination = lookup_destination(arena, &lookup);
+	for_each(step, &lookup.steps)
+		if (step->link && is_suspect(arena, plan, step->file.path))
+			return fail_hint(
+			        err, "name the file itself",
+			        "--report: %s is a link that a jailed command may have made",
+			        step->file.path);
+	if (plan && plan_untrusted(plan, destination) &&
+	    (lookup.missing || S_ISREG(lookup.file.mode)))
+		fd = replace(arena, destination);
+	else /* A FIFO that nobody reads must not hold the run up. */
+		fd = fd_open(AT_FDCWD, destination,
+		             O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_NONBLOCK,
+		             RESOLVE_NO_SYMLINKS);
 	if (fd < 0)
 		return fail_errno_hint(err, "name a file in a folder that you can write",
 		                       "--report: cannot write %s", path);

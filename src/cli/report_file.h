@@ -3,8 +3,12 @@
 
 #include "plan/plan.h"
 
+/* Returns the descriptor that a path such as /dev/stderr or /dev/fd/3 names, or -1. */
+int report_file_descriptor(const char *path);
+
 /*
- * Creates or empties the file, and follows no link in the plan's untrusted folders. The plan may be
- * one that failed to resolve. Returns a descriptor, or -1.
+ * Creates or empties the file, and follows no link that a jailed command may have made. Without a
+ * plan, that is any link outside the system folders. Returns a descriptor, or -1.
  */
-int report_file_open(const struct plan *plan, const char *path, struct error *err);
+int report_file_open(struct arena *arena, const struct plan *plan, const char *path,
+                     struct error *err);

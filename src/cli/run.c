@@ -34,6 +34,13 @@ static int take_descriptors(struct job *job, struct error *err)
 		return fail_hint(err, "open it for writing",
 		                 "--report-fd: descriptor %d is read-only", report_fd);
 	job->report_fd = report_fd;
+	fd = job->report_path ? report_file_descriptor(job->report_path) : -1;
+	if (fd >= 0) {
+		job->report_path = NULL;
+		job->report_file = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		if (job->report_file < 0)
+			return fail_errno(err, "--report: cannot use descriptor %d", fd);
+	}
 	if (control && cli_parse_fd(OPTION_CONTROL_FD, control, &job->control, err) < 0)
 		return -1;
 	for_each(text, &job->invocation->options[OPTION_PASS_FD]) {
@@ -53,39 +60,51 @@ static int take_descriptors(struct job *job, struct error *err)
 	return 0;
 }
 
-static int open_report_file(struct job *job, struct error *err)
+/* plan is NULL after a refusal. */
+static int open_report_file(struct job *job, const struct plan *plan, struct error *err)
 {
 	const char *path = job->report_path;
 
 	job->report_path = NULL;
-	if (!path)
-		return 0;
-	/* A refusal came before the workspace was known. Most likely it is the current folder. */
-	if (!job->plan.arena) {
-		job->plan.arena = job->invocation->arena;
-		caller_describe(job->plan.arena, &job->plan.caller);
+	if (path)
+		job->report_file = report_file_open(job->invocation->arena, plan, path, err);
+	return path && job->report_file < 0 ? -1 : 0;
+}
+
+/* Returns the paths of the reports that are files. */
+static struct strings report_paths(const struct job *job)
+{
+	const int fds[] = { job->report_file, job->report_fd };
+	struct arena *arena = job->invocation->arena;
+	struct strings paths = { 0 };
+
+	for_each_of(fd, fds) {
+		struct stat status;
+		bool is_file =
+		        fstat(*fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0;
+		const char *path = is_file ? file_link(arena, AT_FDCWD, fd_path(*fd).text) : NULL;
+
+		if (path)
+			vector_push(arena, &paths, path);
 	}
-	if (job->plan.untrusted.count == 0 && job->plan.caller.folder &&
-	    !text_equal(job->plan.caller.folder, "/"))
-		vector_push(job->plan.arena, &job->plan.untrusted, job->plan.caller.folder);
-	job->report_file = report_file_open(&job->plan, path, err);
-	return job->report_file < 0 ? -1 : 0;
+	return paths;
 }
 
 static int make_plan(struct job *job, struct error *err)
 {
 	struct arena *arena = job->invocation->arena;
-	const char *report = job->report_path;
+	struct plan_request request = { .policy = &job->policy, .asks_tools = true };
 
-	if (plan_resolve(arena, &job->policy, NULL, &job->plan, err) < 0)
-		return -1;
-	if (!report && job->plan.to_create.count == 0)
-		return 0;
-	/* The settings are sound, so what must be mounted can be created. The plan then needs its
-	 * inodes. */
-	if (grants_create_folders(&job->plan, err) < 0 || open_report_file(job, err) < 0)
-		return -1;
-	return plan_resolve(arena, &job->policy, report, &job->plan, err);
+	/* Only sound settings get anything created. The plan then needs the new inodes. */
+	if (job->report_path || job->policy.filesystem.write.count > 0) {
+		if (plan_resolve(arena, (struct plan_request){ .policy = &job->policy }, &job->plan,
+		                 err) < 0 ||
+		    grants_create_folders(&job->plan, err) < 0 ||
+		    open_report_file(job, &job->plan, err) < 0)
+			return -1;
+	}
+	request.reports = report_paths(job);
+	return plan_resolve(arena, request, &job->plan, err);
 }
 
 static void describe_command(struct job *job)
@@ -164,7 +183,7 @@ static int run(const struct invocation *invocation)
 	/* A controller raises a failure to start in its own way. */
 	if (report.started || job.control < 0 || job.report_fd < 0)
 		explain(&report, cli_option(invocation, OPTION_QUIET));
-	if (open_report_file(&job, &err) < 0)
+	if (open_report_file(&job, NULL, &err) < 0)
 		cli_refuse(&err);
 	failures += deliver(job.report_file, &report);
 	failures += deliver(job.report_fd, &report);

@@ -113,7 +113,12 @@ static int ask(const struct invocation *invocation, struct answer *answer, struc
 		if (words->count == 2 && text_equal(question->kind, spelling.typed)) {
 			if (policy_load(invocation->arena, &invocation->settings, &policy, err) <
 			            0 ||
-			    plan_resolve(invocation->arena, &policy, NULL, &plan, err) < 0)
+			    plan_resolve(
+			            invocation->arena,
+			            (struct plan_request){
+			                    .policy = &policy,
+			                    .asks_tools = text_equal(question->kind, "connect") },
+			            &plan, err) < 0)
 				return -1;
 			return question->answer(&plan, words->items[1], answer, err);
 		}
@@ -153,7 +158,7 @@ static int why(const struct invocation *invocation)
 
 const struct command why_cli = {
 	.name = "why",
-	.operands = "KIND TARGET",
+	.operands = "read|write|syscall|env TARGET",
 	.summary = "Say whether the policy allows something, and which rule decides",
 	.takes_settings = true,
 	.run = why,

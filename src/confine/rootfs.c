@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #include "base/fd.h"
 #include "base/path.h"
@@ -241,6 +242,12 @@ int rootfs_build(const struct plan *plan, struct sources *sources, struct rootfs
 	if (add_nodes(&builder, plan, sources, err) < 0)
 		return -1;
 	umask(callers_mask);
+	/* Set back, their times will tell whether the command has used them. */
+	for_each(node, &plan->nodes)
+		if (node->kind == NODE_SCRATCH)
+			utimensat(rootfs->root, node->path + 1,
+			          (struct timespec[]){ { 0, UTIME_OMIT }, { time(NULL) - 2, 0 } },
+			          0);
 	if (mounts_seal(rootfs->root) < 0)
 		return fail_errno(err, "cannot make the root read-only");
 	return 0;

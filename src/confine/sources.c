@@ -54,8 +54,8 @@ static int open_all(const struct plan *plan, const struct ids *ids, struct sourc
 		else if (node->reach == REACH_AS_OWNER && node->source.uid != ids->outside_uid &&
 		         make_owner(sources->trees[i], &node->source, ids, &idmap) < 0 &&
 		         !*unmapped &&
-		         (node->writable ||
-		          (node->rule == &plan->policy->workspace.path && node->source.uid != 0))) {
+		         (node->writable || (text_equal(node->path, plan->workspace_inside ?: "") &&
+		                             node->source.uid != 0))) {
 			*unmapped = node;
 			error_set(err, errno, "", "cannot idmap %s, as a root caller's jail needs",
 			          node->source.path);

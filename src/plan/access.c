@@ -12,6 +12,19 @@ static const char *by(struct arena *arena, const char *reason, const struct valu
 	            : reason;
 }
 
+/* A grant gives no more than the caller has, and in the system folders root's jail is a stranger.
+ */
+static bool mode_permits(const char *host_path, bool write)
+{
+	struct stat status;
+
+	if (stat(host_path, &status) < 0)
+		return errno != EACCES;
+	if (geteuid() != 0)
+		return access(host_path, write ? W_OK : R_OK) == 0;
+	return !caller_is_system_path(host_path) || status.st_mode & (write ? S_IWOTH : S_IROTH);
+}
+
 /* Offers to grant the path or, for one that is to be created, the folder that exists above it. */
 static const char *grant_remedy(const struct plan *plan, const char *host_path, bool write)
 {
@@ -19,7 +32,8 @@ static const char *grant_remedy(const struct plan *plan, const char *host_path, 
 
 	if (lookup_path(plan->arena, host_path, &lookup) < 0 && !write)
 		return NULL;
-	if (caller_objection(plan->arena, &plan->caller, &lookup.file, write))
+	if (caller_objection(plan->arena, &plan->caller, &lookup.file, write) ||
+	    !mode_permits(lookup.file.path, write))
 		return NULL;
 	return remedy_flag(plan->arena, write ? "--allow-write" : "--allow-read",
 	                   text_format(plan->arena, "%s%s",
@@ -52,6 +66,9 @@ static struct access on_host_mount(const struct plan *plan, const struct sight *
 	        plan->workspace.path && path_within(sight->host_path, plan->workspace.path);
 	const char *what = cover->rule ? "is granted" : "is part of the system folders";
 
+	if ((!write || cover->writable) && !mode_permits(sight->host_path, write))
+		return (struct access){ ACCESS_MODE, sight->path,
+			                "is there, but its owner and mode forbid it", NULL };
 	if (!write || cover->writable || cover->kind == NODE_DEVICE)
 		return (struct access){ ACCESS_ALLOWED, sight->path,
 			                in_workspace ? by(arena, "is in the workspace",

@@ -9,6 +9,7 @@ enum access_cause {
 	ACCESS_HIDDEN,
 	ACCESS_PROTECTED,
 	ACCESS_READ_ONLY,
+	ACCESS_MODE, /* the file's own permissions */
 };
 
 struct access {

@@ -102,10 +102,26 @@ static bool within_any(const char *path, const char *const *folders)
 bool caller_is_system_path(const char *path)
 {
 	static const char *const trees[] = {
-		"/usr",  "/etc",         "/bin",          "/sbin",
-		"/lib",  "/lib32",       "/lib64",        "/libx32",
-		"/boot", "/dev",         "/proc",         "/sys",
-		"/nix",  "/run/systemd", "/var/lib/dpkg", "/var/spool/cron",
+		"/usr",
+		"/etc",
+		"/bin",
+		"/sbin",
+		"/lib",
+		"/lib32",
+		"/lib64",
+		"/libx32",
+		"/boot",
+		"/dev",
+		"/proc",
+		"/sys",
+		"/nix",
+		"/run/systemd",
+		"/var/lib/dpkg",
+		"/var/lib/apt",
+		"/var/lib/rpm",
+		"/var/lib/systemd",
+		"/var/cache/apt",
+		"/var/spool/cron",
 		NULL,
 	};
 	/* By custom, projects and scratch files live in these. */

@@ -75,7 +75,8 @@ static int add_workspace(struct plan *plan, struct error *err)
 	vector_push(plan->arena, &plan->untrusted, lookup.file.path);
 	if (same)
 		nodes_add_way(plan, &lookup);
-	nodes_add(plan, bind_node(&lookup.file, plan->workspace_inside, writable, rule));
+	nodes_add(plan, bind_node(&lookup.file, plan->workspace_inside, writable,
+	                          same ? rule : &policy->workspace.mount));
 	if (same && !path_within(plan->workspace_inside, "/workspace"))
 		nodes_add(plan, (struct node){ .kind = NODE_LINK,
 		                               .path = "/workspace",

@@ -5,6 +5,7 @@
 
 struct guards {
 	struct plan *plan;
+	bool matched;       /* the current rule has named something that exists */
 	struct nodes added; /* kept apart while the arranged nodes are being searched */
 };
 
@@ -85,10 +86,10 @@ static int guard(struct guards *guards, enum node_kind kind, const char *path,
 		pin_with_parents(guards, step->file, rule);
 	pin_with_parents(guards, lookup.file, rule);
 	overrule_mounts(guards, kind, lookup_destination(plan->arena, &lookup), rule);
-	if (!lookup.missing)
+	guards->matched |= !lookup.missing;
+	/* Where .git is a file, it says where the hooks are. */
+	if (!lookup.missing || (kind == NODE_PROTECT && !S_ISDIR(lookup.file.mode)))
 		add(guards, kind, &lookup.file, rule);
-	else if (kind == NODE_PROTECT && !S_ISDIR(lookup.file.mode))
-		add(guards, kind, &lookup.file, rule); /* a .git file says where the hooks are */
 	else if (kind == NODE_PROTECT &&
 	         plan_untrusted(plan, lookup_destination(plan->arena, &lookup)))
 		vector_push(plan->arena, &plan->absent_guards,
@@ -119,13 +120,54 @@ static int guard_in_repository(struct guards *guards, enum node_kind kind, const
 	return guard(guards, kind, path_join(plan->arena, plan->git.repository, rest), rule, err);
 }
 
+/* People also name a path as the command sees it, such as /workspace/.env or /tmp. */
+static int guard_inside(struct guards *guards, enum node_kind kind, const struct value *rule,
+                        struct error *err)
+{
+	struct sight sight =
+	        rule->text[0] == '/' ? nodes_look(guards->plan, rule->text) : (struct sight){ 0 };
+
+	if (sight.host_path)
+		return text_equal(sight.host_path, rule->text)
+		               ? 0
+		               : guard(guards, kind, sight.host_path, rule, err);
+	if (sight.cover && sight.cover->kind == NODE_SCRATCH &&
+	    text_equal(sight.cover->path, sight.path)) {
+		guards->matched = true;
+		vector_push(
+		        guards->plan->arena, &guards->added,
+		        { .kind = kind, .path = sight.path, .source.mode = S_IFDIR, .rule = rule });
+	}
+	return 0;
+}
+
+/* A profile serves many workspaces, and a protected path may be yet to come. The rest are slips. */
+static int check_miss(enum node_kind kind, const struct value *rule, struct error *err)
+{
+	if (strpbrk(rule->text, "*?"))
+		return fail_hint(err, "name each path: patterns are not expanded",
+		                 "there is no file %s", rule->text);
+	if (strchr(rule->text, ','))
+		return fail_hint(err, "put the quotes around each item, not around the list",
+		                 "there is no file \"%s\"", rule->text);
+	if (kind == NODE_HIDE && rule->origin.line == 0)
+		return fail_hint(
+		        err, "correct the path; a profile's hide may name one that does not exist",
+		        "there is no file %s to hide", rule->text);
+	return 0;
+}
+
 static int guard_all(struct guards *guards, enum node_kind kind, const struct values *rules,
                      struct error *err)
 {
-	for_each(rule, rules)
+	for_each(rule, rules) {
+		guards->matched = false;
 		if (guard(guards, kind, rule->text, rule, err) < 0 ||
-		    guard_in_repository(guards, kind, rule, err) < 0)
+		    guard_in_repository(guards, kind, rule, err) < 0 ||
+		    guard_inside(guards, kind, rule, err) < 0 ||
+		    (!guards->matched && check_miss(kind, rule, err) < 0))
 			return fail_at(err, rule->origin);
+	}
 	return 0;
 }
 
@@ -170,14 +212,16 @@ static void drop_needless(struct nodes *nodes)
 	nodes->count = kept;
 }
 
-int guards_add(struct plan *plan, const char *report, struct error *err)
+int guards_add(struct plan *plan, struct error *err)
 {
 	struct guards guards = { .plan = plan };
 
 	if (guard_all(&guards, NODE_PROTECT, &plan->policy->workspace.protect, err) < 0 ||
-	    guard_all(&guards, NODE_HIDE, &plan->policy->filesystem.hide, err) < 0 ||
-	    (report && guard_own_file(&guards, report, "--report", err) < 0))
+	    guard_all(&guards, NODE_HIDE, &plan->policy->filesystem.hide, err) < 0)
 		return -1;
+	for_each(file, &plan->request.reports)
+		if (guard_own_file(&guards, *file, "--report", err) < 0)
+			return -1;
 	for_each(file, &plan->policy->files)
 		if (guard_own_file(&guards, *file, "--profile", err) < 0)
 			return -1;

@@ -3,8 +3,5 @@
 
 #include "plan/plan.h"
 
-/*
- * Adds the guards to the arranged nodes: the policy's, and a protection for each profile file and
- * for the report, which may be NULL.
- */
-int guards_add(struct plan *plan, const char *report, struct error *err);
+/* Adds the guards to the arranged nodes: those of the policy, its profile files and the reports. */
+int guards_add(struct plan *plan, struct error *err);

@@ -119,6 +119,14 @@ static int conflict(const struct node *node, const struct node *above, struct er
 	return node->rule || above->rule ? fail_at(err, (node->rule ?: above->rule)->origin) : -1;
 }
 
+static int clash(const struct node *first, const struct node *second, struct error *err)
+{
+	error_set(err, 0, "choose another place inside for one of them",
+	          "both %s and %s would be at %s", first->source.path, second->source.path,
+	          first->path);
+	return fail_at(err, second->rule->origin);
+}
+
 /* Returns 1 to keep the node below the nearest one above it, 0 to drop it, or -1. */
 static int place(struct arena *arena, const struct node *node, const struct node *above,
                  struct error *err)
@@ -156,6 +164,9 @@ int nodes_arrange(struct plan *plan, struct error *err)
 			if (node.writable && shows_host(&node) && shows_host(next) &&
 			    text_equal(node.source.path, next->source.path))
 				*next = node;
+			else if (node.rule && next->rule && node.kind == NODE_BIND &&
+			         !text_equal(node.source.path, next->source.path ?: ""))
+				return clash(&node, next, err);
 			continue;
 		}
 		if (node.optional && !is_folder(&node) && next &&

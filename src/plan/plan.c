@@ -53,12 +53,13 @@ static int choose_workdir(struct plan *plan, struct error *err)
 	return fail_at(err, workdir->origin);
 }
 
-int plan_resolve(struct arena *arena, const struct policy *policy, const char *report,
-                 struct plan *plan, struct error *err)
+int plan_resolve(struct arena *arena, struct plan_request request, struct plan *plan,
+                 struct error *err)
 {
+	const struct policy *policy = request.policy;
 	bool has_image = policy->filesystem.root.text[0] != '\0';
 
-	*plan = (struct plan){ .arena = arena, .policy = policy };
+	*plan = (struct plan){ .request = request, .arena = arena, .policy = policy };
 	caller_describe(arena, &plan->caller);
 	if (!has_image)
 		system_add_host(plan);
@@ -74,7 +75,7 @@ int plan_resolve(struct arena *arena, const struct policy *policy, const char *r
 	if (has_image && image_add(plan, err) < 0)
 		return -1;
 	/* Guards go wherever the finished layout shows their paths. */
-	if (nodes_arrange(plan, err) < 0 || guards_add(plan, report, err) < 0)
+	if (nodes_arrange(plan, err) < 0 || guards_add(plan, err) < 0)
 		return -1;
 	variables_choose(plan);
 	return choose_workdir(plan, err);

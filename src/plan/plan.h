@@ -51,7 +51,14 @@ struct nodes {
 	vector_of(struct node);
 };
 
+struct plan_request {
+	const struct policy *policy;
+	struct strings reports; /* host files to keep the command from writing */
+	bool asks_tools;        /* may run the caller's pip and npm, to learn their registries */
+};
+
 struct plan {
+	struct plan_request request;
 	struct arena *arena;
 	const struct policy *policy;
 	struct caller caller;
@@ -73,9 +80,9 @@ struct plan {
 	cpu_set_t cpus;
 };
 
-/* Resolves the policy. report is a host file to keep the command from writing, or NULL. */
-int plan_resolve(struct arena *arena, const struct policy *policy, const char *report,
-                 struct plan *plan, struct error *err);
+/* Resolves the policy. */
+int plan_resolve(struct arena *arena, struct plan_request request, struct plan *plan,
+                 struct error *err);
 
 /* Makes a path from a setting absolute on the host: a relative one starts at the workspace. */
 int plan_expand(const struct plan *plan, const char **path, struct error *err);

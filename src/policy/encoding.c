@@ -43,7 +43,10 @@ static void plain_spaces(char *line)
 	for (const char *from = line; *from;) {
 		const char *rest = quoted ? NULL : text_after(from, NO_BREAK_SPACE);
 
-		quoted ^= *from == '"';
+		if (quoted && from[0] == '\\' && from[1] != '\0')
+			*to++ = *from++;
+		else
+			quoted ^= *from == '"';
 		if (rest) {
 			*to++ = ' ';
 			from = rest;

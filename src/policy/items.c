@@ -179,6 +179,7 @@ const char *items_quote(struct arena *arena, const struct setting *setting, cons
 
 	if (item[0] == '\0' ||
 	    (text_equal(unicode_printable(arena, item, strlen(item), ""), item) &&
+	     !strstr(item, "\u00a0") &&
 	     items_from_profile(arena, setting, item, &items, &err) == 0 &&
 	     items.texts.count == 1 && text_equal(items.texts.items[0], item)))
 		return item;

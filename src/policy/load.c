@@ -174,13 +174,13 @@ static int check_lookalike(struct loader *loader, const struct assignments *flag
 	const char *path = loader->lookalike;
 	const char *name = without_ini(loader->arena, path_name(path));
 	const struct policy *with_file = loader->policy;
-	struct policy with_name;
+	struct policy *with_name = arena_alloc(loader->arena, 1, sizeof(*with_name));
 	struct strings widenings;
 
 	loader->ignore_lookalikes = true;
-	if (load(loader, flags, &with_name) < 0)
+	if (load(loader, flags, with_name) < 0)
 		return fail_remedy(loader->err, "to use the file, write ./%s.ini", name);
-	widenings = widening_list(loader->arena, with_file, &with_name);
+	widenings = widening_list(loader->arena, with_file, with_name);
 	if (widenings.count == 0)
 		return 0;
 	error_set(loader->err, 0, "",

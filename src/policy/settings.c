@@ -18,7 +18,7 @@ const struct setting settings[] = {
 	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(workspace.path),
 	  "Folder that the command works in", 0 },
 	{ "workspace", "mount", "workspace-mount", "PATH|same", &mount_type,
-	  SHAPE_ONE, WIDENS_NEVER, FIELD(workspace.mount),
+	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(workspace.mount),
 	  "Where the workspace appears inside", 0 },
 	{ "workspace", "mode", "workspace-mode", "write|read", &mode_type,
 	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(workspace.mode),

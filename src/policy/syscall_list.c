@@ -101,7 +101,7 @@ const struct syscall_group syscall_groups[] = {
 #define TERMINAL(request) \
 	{ "ioctl", { INT_IS(1, request) }, EPERM, "typing into or reprogramming a terminal", ACTION_REFUSE }
 #define FAMILY(test) \
-	{ "socket socketpair", { test }, EAFNOSUPPORT, "this socket family", ACTION_REFUSE }
+	{ "socket socketpair", { test }, EAFNOSUPPORT, "socket families beyond Unix, IP and netlink", ACTION_REFUSE }
 #define SET_ID "setuid or setgid files"
 #define MODE(calls, index, setgid_action) \
 	{ calls, { HAS(index, S_ISUID) }, EPERM, SET_ID, ACTION_REFUSE }, \

@@ -51,10 +51,12 @@ static bool stays_in_workspace(const char *path)
 }
 
 /* Tells whether the reference allows the item already, under another spelling. */
-static bool implied(const struct policy *reference, const struct values *list, const char *item)
+static bool implied(const struct comparison *comparison, const struct values *list,
+                    const char *item)
 {
-	bool in_workspace =
-	        !text_equal(reference->workspace.path.text, "none") && stays_in_workspace(item);
+	const struct policy *reference = comparison->reference;
+	bool in_workspace = !text_equal(comparison->policy->workspace.path.text, "none") &&
+	                    stays_in_workspace(item);
 
 	if (list == &reference->filesystem.read)
 		return in_workspace || values_find(&reference->filesystem.write, item);
@@ -76,7 +78,7 @@ static void compare_list(struct comparison *comparison, const struct setting *se
 	if (setting->widens == WIDENS_IF_ADDED)
 		for_each(item, list)
 			if (!values_find(reference, item->text) &&
-			    !implied(comparison->reference, reference, item->text))
+			    !implied(comparison, reference, item->text))
 				note_value(comparison, setting, item, "");
 	if (setting->widens == WIDENS_IF_REMOVED)
 		for_each(item, reference)

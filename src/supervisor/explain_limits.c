@@ -1,6 +1,7 @@
 #include "supervisor/explain_limits.h"
 
 #include <inttypes.h>
+#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "policy/quantity.h"
@@ -68,7 +69,20 @@ static void explain_scratch(const struct policy *policy, struct report *report)
 	                                     size->text) });
 }
 
-void explain_limits(const struct jail *jail, struct report *report)
+/* A program that cleans up at once can fill /tmp between two readings. */
+static bool complained_of_scratch(const struct jail *jail, const char *output)
+{
+	struct statvfs disk;
+
+	if (!jail->scratch_used || !strcasestr(output, "no space left on device"))
+		return false;
+	for_each(folder, &jail->plan->untrusted)
+		if (statvfs(*folder, &disk) == 0 && disk.f_bavail <= disk.f_blocks / 100)
+			return false;
+	return true;
+}
+
+void explain_limits(const struct jail *jail, const char *output, struct report *report)
 {
 	const struct policy *policy = jail->plan->policy;
 	const struct value *pids = &policy->limits.pids;
@@ -80,6 +94,7 @@ void explain_limits(const struct jail *jail, struct report *report)
 		                 "the command reached its limit of %s processes and threads",
 		                 pids->text),
 		     text_format(report->arena, "--pids-limit %" PRIu64, GROWTH * pids->number));
-	if (jail->limits.scratch_filled && policy->filesystem.tmp_size.number != VALUE_NONE)
+	if ((jail->limits.scratch_filled || complained_of_scratch(jail, output)) &&
+	    policy->filesystem.tmp_size.number != VALUE_NONE)
 		explain_scratch(policy, report);
 }

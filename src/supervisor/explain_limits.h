@@ -4,5 +4,6 @@
 #include "supervisor/jail.h"
 #include "supervisor/report.h"
 
-/* Adds a denial for the limit that ended the run, and for each other one that was reached. */
-void explain_limits(const struct jail *jail, struct report *report);
+/* Adds a denial for the limit that ended the run, and for each other one that was reached. output
+ * is the end of its error messages. */
+void explain_limits(const struct jail *jail, const char *output, struct report *report);

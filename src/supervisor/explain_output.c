@@ -25,7 +25,7 @@ static const struct symptom {
 	{ "directory nonexistent", false, CAUSE(ABSENT) },
 	{ "command not found", false, CAUSE(ABSENT) },
 	{ "executable file not found", false, CAUSE(ABSENT) },
-	{ "not found", false, CAUSE(ABSENT) },
+	{ ": not found", false, CAUSE(ABSENT) },
 	{ "ENOENT", false, CAUSE(ABSENT) | CAUSE(HIDDEN) },
 };
 
@@ -50,7 +50,8 @@ static bool explain_program(const struct plan *plan, const char *name, struct re
 	bool has_image = plan->policy->filesystem.root.text[0] != '\0';
 	const char *on_host = tools_find(plan->arena, name);
 
-	if (!on_host || find_inside(plan, name))
+	if (!on_host || find_inside(plan, name) ||
+	    access_decide(plan, on_host, false).cause == ACCESS_HIDDEN)
 		return false;
 	report_deny(
 	        report,
@@ -84,15 +85,16 @@ static bool explain_path(const struct plan *plan, const char *name, const struct
 	struct access verdict = access_decide(
 	        plan, symptom->write ? guarded_below(plan, path) : path, symptom->write);
 
-	if (!(symptom->causes & 1U << verdict.cause))
-		return false;
 	/* A file that the host lacks too is the command's own mistake, unless it was to be created.
 	 */
-	if (verdict.cause == ACCESS_ABSENT && access(verdict.path, F_OK) < 0) {
+	if (symptom->causes & CAUSE(ABSENT) && verdict.cause != ACCESS_HIDDEN &&
+	    access(verdict.path, F_OK) < 0) {
 		verdict = access_decide(plan, path_parent(plan->arena, verdict.path), true);
-		if (verdict.cause == ACCESS_ALLOWED || !verdict.remedy ||
-		    access(verdict.path, F_OK) < 0 || nodes_look(plan, verdict.path).exists)
+		if (!verdict.remedy || access(verdict.path, F_OK) < 0 ||
+		    nodes_look(plan, verdict.path).exists)
 			return false;
+	} else if (!(symptom->causes & 1U << verdict.cause)) {
+		return false;
 	}
 	report_deny(report,
 	            (struct denial){ .kind = "path",

@@ -53,18 +53,18 @@ static int release_init(struct jail *jail, bool needs_moving, struct error *err)
 
 static int start_init(struct jail *jail, struct init_orders *orders, struct error *err)
 {
-	auto_close int inside = -1;
 	int ends[2];
 	pid_t pid;
 
 	if (message_channel(ends, err) < 0)
 		return -1;
 	jail->channel = ends[0];
-	orders->channel = inside = ends[1];
+	orders->channel = ends[1];
 	orders->ids = jail->ids;
 	pid = clone_init(jail, &orders->moved_to_cgroup);
 	if (pid == 0)
 		_exit(init_main(orders));
+	fd_close(&orders->channel);
 	if (pid < 0)
 		return fail_errno(err, "cannot make the namespaces");
 	jail->pid = pid;
@@ -128,8 +128,22 @@ void jail_tell(const struct jail *jail, enum message_type type, uint32_t command
 	message_send(jail->channel, (struct message_head){ type, command, value }, NULL);
 }
 
+static bool scratch_was_used(const struct jail *jail)
+{
+	struct stat built;
+	struct stat folder;
+
+	for_each(node, &jail->plan->nodes)
+		if (node->kind == NODE_SCRATCH && fstat(jail->root, &built) == 0 &&
+		    fstatat(jail->root, node->path + 1, &folder, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    folder.st_mtime >= built.st_mtime)
+			return true;
+	return false;
+}
+
 void jail_destroy(struct jail *jail)
 {
+	jail->scratch_used = scratch_was_used(jail);
 	sentry_release(&jail->sentry);
 	fd_close(&jail->names);
 	if (jail->pid > 0) {

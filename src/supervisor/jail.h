@@ -24,6 +24,7 @@ struct jail {
 	int pidfd;
 	int channel;
 	int root;            /* -1 until init is ready */
+	bool scratch_used;   /* known once the jail is destroyed */
 	struct rusage usage; /* of every process, once the jail is destroyed */
 };
 

@@ -1,85 +1,106 @@
 #include "supervisor/planted.h"
 
-#include <glob.h>
-
 #include "base/fd.h"
 #include "base/path.h"
 #include "plan/git_config.h"
-#include "plan/nodes.h"
 #include "supervisor/gitlinks.h"
 
 #define INDEX_MAX (256 * MIB)
+#define SURVEY_MAX 4000 /* files to look at, however many an earlier command has made */
 #define RUNS_A_PROGRAM "can make git on the host run a program"
 
-/* In a repository. commondir redirects git to another config, and a rebase's list holds commands.
- */
-static const char *const git_files[] = {
-	"config",
-	"config.worktree",
-	"commondir",
-	"hooks/*",
-	"rebase-merge/git-rebase-todo",
-	"worktrees/*/{config.worktree,commondir,rebase-merge/git-rebase-todo}",
-	"modules/{*,*/*,*/*/*}/{config,commondir,hooks/*}",
+/* commondir redirects git to another config, and a rebase's list holds commands. */
+static const char *const git_files[] = { "config", "config.worktree", "commondir",
+	                                 "rebase-merge/git-rebase-todo" };
+
+struct survey {
+	const struct plan *plan;
+	struct strings lines; /* each is "inode time path" */
+	size_t budget;
 };
 
-static const char *literal(struct arena *arena, const char *path)
-{
-	struct buffer pattern = buffer_new(arena);
-
-	for (; *path; path++) {
-		if (strchr("*?[]{}\\,", *path))
-			buffer_add(&pattern, "\\", 1);
-		buffer_add(&pattern, path, 1);
-	}
-	return pattern.data;
-}
-
 /* A guard's file changes only at the host's hands. */
-static bool is_guarded(const struct plan *plan, const char *path)
+static bool is_exposed(const struct plan *plan, const char *path)
 {
 	for_each(node, &plan->nodes)
 		if (node->kind > NODE_PIN && node->source.path &&
 		    path_within(path, node->source.path))
-			return true;
-	return !plan_untrusted(plan, path);
+			return false;
+	return plan_untrusted(plan, path);
 }
 
-static void add_pattern(struct planted *planted, const char *folder, const char *pattern)
+static bool spend(struct survey *survey)
 {
-	struct arena *arena = planted->plan->arena;
-	const char *stem =
-	        path_join(arena, folder, text_slice(arena, pattern, strcspn(pattern, "/*")));
-
-	if (!is_guarded(planted->plan,
-	                path_normal(arena, text_format(arena, "%s%s", stem,
-	                                               pattern[0] == '*' ? "/x" : ""))))
-		vector_push(arena, &planted->patterns,
-		            path_join(arena, literal(arena, folder), pattern));
+	if (survey->budget == 0)
+		return false;
+	survey->budget--;
+	return true;
 }
 
-/* Each line is "inode time path". */
-static struct strings survey(const struct planted *planted)
+static void survey_file(struct survey *survey, const char *path)
 {
-	struct arena *arena = planted->plan->arena;
-	struct strings lines = { 0 };
+	struct arena *arena = survey->plan->arena;
+	struct stat status;
 
-	for_each(pattern, &planted->patterns) {
-		glob_t found = { 0 };
-		struct stat status;
+	if (spend(survey) && stat(path, &status) == 0 && is_exposed(survey->plan, path))
+		vector_push(arena, &survey->lines,
+		            text_format(arena, "%ju %jd.%ld %s", (uintmax_t)status.st_ino,
+		                        (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
+		                        path));
+}
 
-		glob(*pattern, GLOB_BRACE, NULL, &found);
-		for (size_t i = 0; i < found.gl_pathc; i++)
-			if (!text_ends_with(found.gl_pathv[i], ".sample") &&
-			    stat(found.gl_pathv[i], &status) == 0)
-				vector_push(arena, &lines,
-				            text_format(arena, "%ju %jd.%ld %s",
-				                        (uintmax_t)status.st_ino,
-				                        (intmax_t)status.st_ctim.tv_sec,
-				                        status.st_ctim.tv_nsec, found.gl_pathv[i]));
-		globfree(&found);
+static void survey_hooks(struct survey *survey, const char *folder)
+{
+	struct arena *arena = survey->plan->arena;
+	struct strings names = { 0 };
+
+	if (is_exposed(survey->plan, path_join(arena, folder, "hook")))
+		file_list(arena, AT_FDCWD, folder, &names);
+	for_each(name, &names)
+		if (survey->budget > 0 && !text_ends_with(*name, ".sample"))
+			survey_file(survey, path_join(arena, folder, *name));
+}
+
+static void survey_repository(struct survey *survey, const char *folder);
+
+/* A submodule's name may hold slashes, so its repository may lie some folders down. */
+static void survey_below(struct survey *survey, const char *folder)
+{
+	struct arena *arena = survey->plan->arena;
+	struct strings names = { 0 };
+
+	file_list(arena, AT_FDCWD, folder, &names);
+	for_each(name, &names) {
+		if (!spend(survey))
+			return;
+		if (access(text_format(arena, "%s/%s/HEAD", folder, *name), F_OK) == 0)
+			survey_repository(survey, path_join(arena, folder, *name));
+		else
+			survey_below(survey, path_join(arena, folder, *name));
 	}
-	return lines;
+}
+
+static void survey_repository(struct survey *survey, const char *folder)
+{
+	struct arena *arena = survey->plan->arena;
+
+	for_each_of(name, git_files)
+		survey_file(survey, path_join(arena, folder, *name));
+	survey_hooks(survey, path_join(arena, folder, "hooks"));
+	survey_below(survey, path_join(arena, folder, "worktrees"));
+	survey_below(survey, path_join(arena, folder, "modules"));
+}
+
+static struct survey take_survey(const struct planted *planted)
+{
+	struct survey survey = { .plan = planted->plan, .budget = SURVEY_MAX };
+
+	for_each(path, &planted->included)
+		survey_file(&survey, path_normal(planted->plan->arena, *path));
+	if (planted->hooks)
+		survey_hooks(&survey, planted->hooks);
+	survey_repository(&survey, planted->plan->git.repository);
+	return survey;
 }
 
 void planted_begin(struct planted *planted, const struct plan *plan)
@@ -98,14 +119,12 @@ void planted_begin(struct planted *planted, const struct plan *plan)
 	planted->hash_size =
 	        text_equal(git_config_get(&config, "extensions.objectformat") ?: "", "sha256") ? 32
 	                                                                                       : 20;
-	for_each_of(pattern, git_files)
-		add_pattern(planted, plan->git.repository, *pattern);
-	for (size_t i = 1; i < config.files.count; i++)
-		add_pattern(planted, path_normal(plan->arena, config.files.items[i]), "");
+	planted->included = config.files;
 	hooks = git_config_get(&config, "core.hookspath");
 	if (hooks)
-		add_pattern(planted, path_join(plan->arena, plan->workspace.path, hooks), "*");
-	planted->before = survey(planted);
+		planted->hooks = path_normal(plan->arena,
+		                             path_join(plan->arena, plan->workspace.path, hooks));
+	planted->before = take_survey(planted).lines;
 }
 
 static bool changed_since(const char *path, struct timespec began)
@@ -147,20 +166,13 @@ static void check_nested_repositories(const struct planted *planted, struct repo
 	}
 }
 
-void planted_check(const struct planted *planted, struct report *report)
+static void check_git_files(const struct planted *planted, struct report *report)
 {
 	const struct plan *plan = planted->plan;
-	struct strings after = survey(planted);
+	struct survey after = take_survey(planted);
 	struct stat status;
 
-	for_each(path, &plan->absent_guards)
-		if (lstat(*path, &status) == 0)
-			report_warn(
-			        report,
-			        text_format(plan->arena,
-			                    "%s appeared during the run, too late to be protected",
-			                    *path));
-	for_each(line, &after) {
+	for_each(line, &after.lines) {
 		const char *path = strchr(*line, '/');
 
 		if (!strings_contain(&planted->before, *line) &&
@@ -171,13 +183,33 @@ void planted_check(const struct planted *planted, struct report *report)
 			                    "%s was written during the run, and " RUNS_A_PROGRAM,
 			                    path));
 	}
-	if (planted->hash_size == 0)
-		return;
+	if (after.budget == 0)
+		report_warn(report,
+		            text_format(plan->arena,
+		                        "%s has too many hooks, modules or worktrees to check",
+		                        plan->git.repository));
 	if (strings_contain(&plan->absent_guards,
 	                    path_join(plan->arena, plan->workspace.path, ".git/config")) &&
 	    lstat(plan->git.own, &status) == 0 && !S_ISDIR(status.st_mode))
 		report_warn(report, text_format(plan->arena,
 		                                "%s appeared during the run, and " RUNS_A_PROGRAM,
 		                                plan->git.own));
+}
+
+void planted_check(const struct planted *planted, struct report *report)
+{
+	const struct plan *plan = planted->plan;
+	struct stat status;
+
+	for_each(path, &plan->absent_guards)
+		if (lstat(*path, &status) == 0)
+			report_warn(
+			        report,
+			        text_format(plan->arena,
+			                    "%s appeared during the run, too late to be protected",
+			                    *path));
+	if (planted->hash_size == 0)
+		return;
+	check_git_files(planted, report);
 	check_nested_repositories(planted, report);
 }

@@ -12,9 +12,10 @@
 struct planted {
 	const struct plan *plan;
 	struct timespec began;
-	struct strings patterns; /* of the files to look at */
-	struct strings before;   /* each one's path, inode and time of change */
-	size_t hash_size;
+	struct strings included; /* the repository's config, and the files that it includes */
+	const char *hooks;       /* core.hooksPath, or NULL */
+	struct strings before;   /* each file's inode, time of change and path */
+	size_t hash_size;        /* 0 if the command cannot write to the repository */
 };
 
 /* Notes how things stand, before the command starts. */

@@ -1,7 +1,9 @@
 #include "supervisor/relay.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include "base/fd.h"
 #include "supervisor/shared_io.h"
@@ -44,6 +46,7 @@ static void consume_lent(struct relay *relay, size_t count)
 	if (count > 0)
 		shared_io_read(relay->outer, buffer_of(relay), count);
 	relay->end = 0;
+	relay->lent = false;
 }
 
 void relay_end(struct relay *relay)
@@ -67,15 +70,25 @@ static void on_end(void *context)
 	relay_end(context);
 }
 
+static ssize_t lend_from_socket(struct relay *relay)
+{
+	ssize_t length = recv(relay->outer, buffer_of(relay), PIPE_BUF, MSG_PEEK | MSG_DONTWAIT);
+
+	return length > 0 ? write(relay->inner, relay->buffer, (size_t)length) : length;
+}
+
 static void on_lend(void *context)
 {
 	struct relay *relay = context;
 	ssize_t length = tee(relay->outer, relay->inner, BUFFER_SIZE, SPLICE_F_NONBLOCK);
 
-	if (length > 0)
-		relay->end = (size_t)length;
-	else if (length == 0 || errno != EAGAIN)
+	if (length < 0 && errno == EINVAL)
+		length = lend_from_socket(relay);
+	if (length == 0 || (length < 0 && errno != EAGAIN))
 		relay_end(relay);
+	/* Also after EAGAIN, since the command can fill its own pipe. */
+	relay->lent = true;
+	relay->end = (size_t)MAX(length, 0);
 }
 
 static void on_emptied(void *context)
@@ -147,7 +160,7 @@ void relay_watch(struct relay *relay, struct loop *loop)
 
 	if (relay->inner < 0)
 		return;
-	if (relay->start < relay->end) {
+	if (relay->start < relay->end || relay->lent) {
 		loop_on_fd(loop, output ? &relay->outer : &relay->inner, POLLOUT,
 		           relay->kind == RELAY_INPUT_PIPE ? on_emptied : on_writable, relay);
 	} else if (relay->draining) {

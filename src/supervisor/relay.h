@@ -11,7 +11,7 @@ enum relay_kind {
 	RELAY_OUTPUT,
 	RELAY_INPUT,
 	RELAY_INPUT_FILE, /* seeks back over what the command did not read */
-	RELAY_INPUT_PIPE, /* takes from the pipe only what the command has read */
+	RELAY_INPUT_PIPE, /* takes from a pipe or a stream socket only what the command has read */
 };
 
 struct relay {
@@ -19,6 +19,7 @@ struct relay {
 	int outer;          /* the caller's; borrowed */
 	int inner;          /* the jail's, not blocking; -1 once the stream has ended */
 	bool lets_go;       /* of outer, when the stream ends */
+	bool lent;          /* the pipe has yet to be emptied */
 	bool draining;      /* the jail has gone, so an empty pipe has ended */
 	int error;          /* the errno of a read or write that lost data */
 	int gauge;          /* for RELAY_INPUT_FILE, the command's end of the pipe; or -1 */

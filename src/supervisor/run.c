@@ -185,6 +185,7 @@ static void on_signal(void *context)
 {
 	struct run *run = context;
 	struct signalfd_siginfo received;
+	bool ending;
 	int number;
 
 	if (read(run->signals, &received, sizeof(received)) != sizeof(received))
@@ -197,13 +198,16 @@ static void on_signal(void *context)
 	/* A pty that is not the controlling terminal sends the command no SIGWINCH of its own. */
 	if (number == SIGTSTP || (number == SIGWINCH && run->streams.terminal.keys))
 		return;
+	ending = number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+	if (ending)
+		run->patience = MIN(run->patience, DRAIN_PATIENCE);
 	/* A terminal signals the whole job, and kill one process. */
 	if (is_running(run))
 		jail_tell(&run->jail,
 		          received.ssi_code == SI_KERNEL ? MESSAGE_SIGNAL_GROUP : MESSAGE_SIGNAL,
 		          COMMAND_ID, number);
-	else if (number != SIGCONT && number != SIGWINCH)
-		run->abandoned = true;
+	else
+		run->abandoned |= ending;
 }
 
 static void on_control(void *context)
@@ -299,22 +303,33 @@ static void supervise(struct run *run)
 	run->report->wall_time = clock_now() - run->began;
 }
 
-static void drain(struct run *run)
+/* Output waits for a slow reader, unless somebody wanted the command ended. */
+static uint64_t drain_patience(const struct run *run)
 {
-	bool patient = run->report->outcome == OUTCOME_EXITED;
+	if (run->report->outcome == OUTCOME_EXITED)
+		return NEVER;
+	return run->report->outcome == OUTCOME_SIGNALED ? run->patience
+	                                                : MIN(run->patience, DRAIN_PATIENCE);
+}
+
+/* Returns whether all of the output was delivered. */
+static bool drain(struct run *run)
+{
+	uint64_t patience = drain_patience(run);
 	uint64_t deadline = NEVER;
 	uint64_t before = UINT64_MAX;
 	uint64_t delivered;
 
 	streams_drain(&run->streams);
-	while (!run->abandoned && streams_flowing(&run->streams, &delivered)) {
-		if (!patient && delivered != before)
-			deadline = clock_now() + run->patience;
+	while (streams_flowing(&run->streams, &delivered)) {
+		if (patience != NEVER && delivered != before)
+			deadline = clock_now() + patience;
 		before = delivered;
 		loop_on_time(&run->loop, deadline, on_abandoned, run);
-		if (!turn(run))
-			return;
+		if (run->abandoned || !turn(run))
+			return false;
 	}
+	return true;
 }
 
 static uint64_t microseconds(struct timeval time)
@@ -337,12 +352,14 @@ static void explain(struct run *run)
 {
 	const struct plan *plan = run->jail.plan;
 	struct report *report = run->report;
+	const char *output =
+	        report->exit_code != 0 ? streams_error_tail(report->arena, &run->streams) : "";
 
-	explain_limits(&run->jail, report);
+	explain_limits(&run->jail, output, report);
 	if (report->outcome == OUTCOME_NOT_FOUND)
 		explain_missing_program(plan, run->request->start->program, report);
-	else if (report->exit_code != 0)
-		explain_output(plan, streams_error_tail(report->arena, &run->streams), report);
+	else
+		explain_output(plan, output, report);
 	planted_check(&run->planted, report);
 }
 
@@ -356,7 +373,11 @@ static void run_in_jail(struct run *run)
 	if (run->report->exit_code != 0)
 		no_network_check_routes(&run->jail, run->report);
 	jail_destroy(&run->jail);
-	drain(run);
+	if (!drain(run) && run->report->exit_code == 0) {
+		error_set(&run->err, 0, "",
+		          "jail was ended before all of the command's output had been read");
+		report_failed(run->report, &run->err);
+	}
 	if (streams_close(&run->streams, &run->err) < 0)
 		report_failed(run->report, &run->err);
 	add_usage(&run->jail, run->report);
@@ -368,7 +389,7 @@ void run_command(const struct run_request *request, struct report *report)
 	struct run run = { .request = request,
 		           .report = report,
 		           .control = request->control,
-		           .patience = DRAIN_PATIENCE,
+		           .patience = NEVER,
 		           .caller = -1,
 		           .listener = -1 };
 

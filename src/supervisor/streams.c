@@ -18,11 +18,20 @@ static bool is_null_device(const struct stat *status)
 	return S_ISCHR(status->st_mode) && status->st_rdev == makedev(1, 3);
 }
 
+static int socket_option(int fd, int option)
+{
+	int value = -1;
+
+	getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){ sizeof(value) });
+	return value;
+}
+
 static enum relay_kind kind_of(int number, const struct stat *status)
 {
 	if (number != STDIN_FILENO)
 		return RELAY_OUTPUT;
-	if (S_ISFIFO(status->st_mode))
+	if (S_ISFIFO(status->st_mode) ||
+	    (S_ISSOCK(status->st_mode) && socket_option(number, SO_TYPE) == SOCK_STREAM))
 		return RELAY_INPUT_PIPE;
 	return S_ISREG(status->st_mode) ? RELAY_INPUT_FILE : RELAY_INPUT;
 }
@@ -73,14 +82,6 @@ int streams_open(struct arena *arena, struct streams *streams, const struct ids 
 			return fail_errno(err, "cannot make a pipe for %s", stream_names[number]);
 	}
 	return 0;
-}
-
-static int socket_option(int fd, int option)
-{
-	int value = -1;
-
-	getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){ sizeof(value) });
-	return value;
 }
 
 /* Any other socket can be aimed anew, at whatever the host can reach. */

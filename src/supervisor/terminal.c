@@ -6,6 +6,8 @@
 /* A shell's fg sends no signal to a job that is running, so a background one has to look. */
 #define FOREGROUND_CHECK (100 * MILLISECOND)
 
+#define LINE_MODES (ICANON | ECHO)
+
 bool terminal_is(const struct terminal *terminal, int fd)
 {
 	struct stat own;
@@ -39,7 +41,8 @@ void terminal_find(struct terminal *terminal, struct start_terminal *wanted)
 		/* The caller's terminal goes on editing lines and ending them, so the pty must not.
 		 */
 		wanted->modes.c_oflag &= ~(tcflag_t)OPOST;
-		wanted->modes.c_lflag |= EXTPROC;
+		/* Nor are the modes that a pager has set meanwhile the command's wish. */
+		wanted->modes.c_lflag |= EXTPROC | LINE_MODES | ISIG;
 	}
 }
 
@@ -89,7 +92,7 @@ static bool command_wants_keys(const struct terminal *terminal)
 
 	if (tcgetattr(terminal->output.inner, &modes) < 0)
 		return false;
-	wants = (modes.c_lflag & (ICANON | ECHO)) != (ICANON | ECHO);
+	wants = (modes.c_lflag & LINE_MODES) != LINE_MODES;
 	if (wants == ((modes.c_lflag & EXTPROC) != 0)) {
 		modes.c_lflag ^= EXTPROC;
 		tcsetattr(terminal->output.inner, TCSANOW, &modes);
@@ -102,7 +105,8 @@ static bool keys_are_ours(const struct terminal *terminal)
 {
 	struct termios modes;
 
-	return terminal->raw || (tcgetattr(terminal->outer, &modes) == 0 && modes.c_lflag & ICANON);
+	return terminal->raw || (tcgetattr(terminal->outer, &modes) == 0 &&
+	                         (modes.c_lflag & LINE_MODES) == LINE_MODES);
 }
 
 static void on_pty_writable(void *context)
