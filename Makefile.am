@@ -13,7 +13,7 @@ include src/sources.am
 nodist_libjail_a_SOURCES = generated/profiles.c generated/syscall_table.c
 
 profiles = profiles/default.ini profiles/py.ini profiles/node.ini profiles/deno.ini \
-	profiles/build.ini
+	profiles/build.ini profiles/server.ini
 exampledir = $(pkgdatadir)/profiles
 dist_example_DATA = $(profiles)
 dist_doc_DATA = README.md SECURITY.md ARCHITECTURE.md LICENSE

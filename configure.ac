@@ -24,6 +24,7 @@ JAIL_LIBRARY([CAP_NG], [libcap-ng], [libcap-ng-dev], [libcap-ng-devel])
 JAIL_LIBRARY([MNL], [libmnl], [libmnl-dev], [libmnl-devel])
 JAIL_LIBRARY([INIH], [inih], [libinih-dev], [inih-devel])
 JAIL_LIBRARY([JANSSON], [jansson], [libjansson-dev], [jansson-devel])
+AC_SEARCH_LIBS([dlopen], [dl])
 
 dnl libseccomp compiles the filter on the machine that builds. The binary does not load it.
 AC_ARG_VAR([CC_FOR_BUILD], [C compiler for programs that run during the build])

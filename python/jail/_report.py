@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-_Record = TypeVar("_Record", "Usage", "EnforcedBy", "Denial", "Report")
+_Record = TypeVar("_Record", "Usage", "EnforcedBy", "Denial", "Traffic", "Report")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +40,18 @@ class Denial:
 
 
 @dataclasses.dataclass(frozen=True)
+class Traffic:
+    """What went between the jail and one host and port that the rules allow."""
+
+    host: str
+    port: int
+    connections: int = 0
+    failures: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
 class Report:
     """How a run ended. The fields are those of the JSON that `jail run --report` writes."""
 
@@ -51,6 +63,7 @@ class Report:
     usage: Usage = Usage()
     enforced_by: EnforcedBy = EnforcedBy()
     denials: tuple[Denial, ...] = ()
+    network: tuple[Traffic, ...] = ()
     warnings: tuple[str, ...] = ()
     changes: str | None = None
     version: int = 1
@@ -72,6 +85,7 @@ def parse_report(text: bytes) -> Report | None:
             usage=_build(Usage, fields.get("usage", {})),
             enforced_by=_build(EnforcedBy, fields.get("enforced_by", {})),
             denials=tuple(_build(Denial, denial) for denial in fields.get("denials", ())),
+            network=tuple(_build(Traffic, host) for host in fields.get("network", ())),
             warnings=tuple(fields.get("warnings", ())),
         )
     except (ValueError, TypeError, AttributeError):

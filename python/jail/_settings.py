@@ -95,6 +95,11 @@ class Settings(TypedDict, total=False):
     cgroup_parent: Text
     allow_syscall: Items
     deny_syscall: Items
+    allow_net: Items
+    deny_net: Items
+    allow_registry: Items
+    add_host: Items
+    publish: Items
     report: Text
     quiet: Option
 

@@ -6,6 +6,7 @@
 #include "plan/access.h"
 #include "policy/environment.h"
 #include "policy/load.h"
+#include "policy/network.h"
 #include "policy/remedy.h"
 #include "policy/syscalls.h"
 
@@ -42,6 +43,23 @@ static int about_write(const struct plan *plan, const char *path, struct answer 
                        struct error *err)
 {
 	return about_path(plan, path, true, answer, err);
+}
+
+static int about_connect(const struct plan *plan, const char *text, struct answer *answer,
+                         struct error *err)
+{
+	struct network_target target = { 0 };
+	struct host_url url;
+
+	if (host_split(plan->arena, text, &url, err) < 0 ||
+	    host_parse_typed(url.host, &target.host, err) < 0)
+		return -1;
+	if (url.port == PORT_ANY)
+		return fail_hint(err, "name one port", "cannot answer for every port at once");
+	target.port = url.port ?: 443;
+	answer->allowed = network_decide(&plan->network, &target).refusal == NETWORK_ALLOWED;
+	answer->reason = network_explain(plan->arena, &plan->network, &target, &answer->remedy);
+	return 0;
 }
 
 static int about_syscall(const struct plan *plan, const char *name, struct answer *answer,
@@ -95,10 +113,8 @@ static const struct question {
 	int (*answer)(const struct plan *plan, const char *target, struct answer *answer,
 	              struct error *err);
 } questions[] = {
-	{ "read", about_read },
-	{ "write", about_write },
-	{ "syscall", about_syscall },
-	{ "env", about_env },
+	{ "read", about_read },       { "write", about_write }, { "connect", about_connect },
+	{ "syscall", about_syscall }, { "env", about_env },
 };
 
 static int ask(const struct invocation *invocation, struct answer *answer, struct error *err)
@@ -158,7 +174,7 @@ static int why(const struct invocation *invocation)
 
 const struct command why_cli = {
 	.name = "why",
-	.operands = "read|write|syscall|env TARGET",
+	.operands = "read|write|connect|syscall|env TARGET",
 	.summary = "Say whether the policy allows something, and which rule decides",
 	.takes_settings = true,
 	.run = why,

@@ -48,15 +48,11 @@ static enum fate fate_of(const struct syscall_policy *policy, const struct sysca
 	return call->group->stance >= STANCE_ABSENT ? FATE_ABSENT : FATE_TRAP;
 }
 
-static size_t find_ranges(const struct syscall_policy *policy, struct range *ranges)
+static size_t find_ranges(const enum fate *fates, struct range *ranges)
 {
-	enum fate fates[SYSCALL_NUMBERS + 1] = { FATE_ABSENT };
 	size_t count = 0;
 
-	for (const struct syscall *call = syscalls; call->name; call++)
-		if (call->number >= 0)
-			fates[call->number] = fate_of(policy, call);
-	for (uint32_t number = 0; number < COUNT_OF(fates); number++)
+	for (uint32_t number = 0; number <= SYSCALL_NUMBERS; number++)
 		if (number == 0 || fates[number] != fates[number - 1])
 			ranges[count++] = (struct range){ number, fates[number] };
 	return count;
@@ -113,7 +109,7 @@ static void emit_search(struct layout *layout, const struct range *ranges, size_
 	emit_search(layout, ranges + half, count - half);
 }
 
-struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass)
+static struct filter lay_out(struct arena *arena, const enum fate *fates, uint64_t pass)
 {
 	const struct sock_filter prologue[] = {
 		LOAD(offsetof(struct seccomp_data, arch)),
@@ -130,7 +126,7 @@ struct filter filter_build(struct arena *arena, const struct syscall_policy *pol
 		RETURN(TRAP(EPERM)),
 	};
 	struct range ranges[SYSCALL_NUMBERS + 1];
-	size_t count = find_ranges(policy, ranges);
+	size_t count = find_ranges(fates, ranges);
 	struct layout layout = { .arena = arena,
 		                 .pass_check = COUNT_OF(prologue) + search_length(count) };
 
@@ -144,11 +140,46 @@ struct filter filter_build(struct arena *arena, const struct syscall_policy *pol
 	return layout.filter;
 }
 
+struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass)
+{
+	enum fate fates[SYSCALL_NUMBERS + 1] = { FATE_ABSENT };
+
+	for (const struct syscall *call = syscalls; call->name; call++)
+		if (call->number >= 0)
+			fates[call->number] = fate_of(policy, call);
+	return lay_out(arena, fates, pass);
+}
+
+struct filter filter_build_only(struct arena *arena, const char *names)
+{
+	enum fate fates[SYSCALL_NUMBERS + 1] = { FATE_ABSENT };
+
+	for (const struct syscall *call = syscalls; call->name; call++)
+		if (call->number >= 0 && text_among(call->name, names))
+			fates[call->number] = call->has_rules ? FATE_BY_ARGUMENTS : FATE_ALLOW;
+	return lay_out(arena, fates, 0);
+}
+
 static int load(const struct filter *filter, unsigned flags)
 {
 	struct sock_fprog program = { (unsigned short)filter->count, filter->items };
 
 	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+static int load_failed(struct error *err)
+{
+	return fail_errno_hint(err, "jail needs a kernel with CONFIG_SECCOMP_FILTER",
+	                       "cannot load the seccomp filter");
+}
+
+int filter_install_silent(struct filter *filter, struct error *err)
+{
+	for_each(instruction, filter)
+		if (instruction->code == (BPF_RET | BPF_K) &&
+		    (instruction->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_USER_NOTIF)
+			instruction->k = SECCOMP_RET_ERRNO | (instruction->k & SECCOMP_RET_DATA);
+	return load(filter, 0) < 0 ? load_failed(err) : 0;
 }
 
 int filter_install(struct filter *filter, int *listener, struct error *err)
@@ -158,15 +189,5 @@ int filter_install(struct filter *filter, int *listener, struct error *err)
 		*listener = load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	if (*listener >= 0)
 		return 0;
-	if (errno == EBUSY) {
-		for_each(instruction, filter)
-			if (instruction->code == (BPF_RET | BPF_K) &&
-			    (instruction->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_USER_NOTIF)
-				instruction->k =
-				        SECCOMP_RET_ERRNO | (instruction->k & SECCOMP_RET_DATA);
-		if (load(filter, 0) == 0)
-			return 0;
-	}
-	return fail_errno_hint(err, "jail needs a kernel with CONFIG_SECCOMP_FILTER",
-	                       "cannot load the seccomp filter");
+	return errno == EBUSY ? filter_install_silent(filter, err) : load_failed(err);
 }

@@ -34,6 +34,12 @@ extern const size_t filter_argument_length;
  */
 struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass);
 
+/* Lays out a filter for one of jail's own processes: only the calls named, with spaces between. */
+struct filter filter_build_only(struct arena *arena, const char *names);
+
+/* Installs the filter without a listener: calls are refused with their errno directly. */
+int filter_install_silent(struct filter *filter, struct error *err);
+
 /*
  * Installs the filter. *listener is -1 where an outer sandbox holds the one listener that a process
  * may have; calls are then refused with their errno directly.

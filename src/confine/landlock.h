@@ -8,3 +8,6 @@ int landlock_abi(void);
 
 /* Confines this process and its children to the jail's tree. Call it after the pivot. */
 int landlock_confine_jail(const struct plan *plan, struct error *err);
+
+/* Confines this process to reading those of the paths that exist. NULL ends them. */
+int landlock_confine_to_reading(const char *const *paths, struct error *err);

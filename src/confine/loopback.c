@@ -1,43 +1,78 @@
 #include "confine/loopback.h"
 
-#include <libmnl/libmnl.h>
+#include <arpa/inet.h>
+#include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/rtnetlink.h>
 
 #include "base/fd.h"
+#include "confine/netlink.h"
 
 #define LOOPBACK_INDEX 1
-#define PACKET_MAX 1024
 
-/* Sends one request and reads its acknowledgement. */
-static int request(const struct nlmsghdr *header)
+static int configure(struct netlink_batch *batch)
 {
-	auto_close int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-	_Alignas(struct nlmsghdr) char reply[PACKET_MAX];
-	ssize_t length;
+	auto_close int fd = netlink_send(batch, NETLINK_ROUTE);
 
-	if (fd < 0 || send(fd, header, header->nlmsg_len, 0) < 0)
-		return -1;
-	length = recv(fd, reply, sizeof(reply), 0);
-	return length < 0 || mnl_cb_run(reply, (size_t)length, 0, 0, NULL, NULL) < 0 ? -1 : 0;
+	return fd < 0 ? -1 : 0;
 }
 
 int loopback_up(struct error *err)
 {
-	_Alignas(struct nlmsghdr) char packet[PACKET_MAX];
-	struct nlmsghdr *header = mnl_nlmsg_put_header(packet);
-	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(header, sizeof(*link));
+	const struct ifinfomsg link = { .ifi_index = LOOPBACK_INDEX,
+		                        .ifi_flags = IFF_UP,
+		                        .ifi_change = IFF_UP };
+	struct netlink_batch batch = { 0 };
 
-	header->nlmsg_type = RTM_NEWLINK;
-	header->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
-	*link = (struct ifinfomsg){ .ifi_index = LOOPBACK_INDEX,
-		                    .ifi_flags = IFF_UP,
-		                    .ifi_change = IFF_UP };
-	if (request(header) < 0)
+	netlink_add(&batch, RTM_NEWLINK, 0, &link, sizeof(link));
+	if (configure(&batch) < 0)
 		return fail_errno(err, "cannot configure lo");
 	/* A container's /proc/sys is read-only; low ports then stay closed. */
 	if (file_put(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0 &&
 	    errno != EROFS)
 		return fail_errno(err, "cannot open the low ports");
 	return 0;
+}
+
+/* A datagram could go nowhere in any case. With this rule its sender learns so at once. */
+static void turn_away_udp(int family)
+{
+	const struct fib_rule_hdr rule = { .family = (uint8_t)family,
+		                           .action = FR_ACT_UNREACHABLE };
+	struct netlink_batch batch = { 0 };
+
+	mnl_attr_put_u8(netlink_add(&batch, RTM_NEWRULE, NLM_F_CREATE, &rule, sizeof(rule)),
+	                FRA_IP_PROTO, IPPROTO_UDP);
+	configure(&batch);
+}
+
+int loopback_attract(int family, struct error *err)
+{
+	bool ipv4 = family == AF_INET;
+	const struct ifaddrmsg own = {
+		.ifa_family = (uint8_t)family,
+		.ifa_prefixlen = ipv4 ? LOOPBACK_IPV4_BITS : 128,
+		.ifa_flags = IFA_F_NODAD,
+		.ifa_index = LOOPBACK_INDEX,
+	};
+	const struct rtmsg route = {
+		.rtm_family = (uint8_t)family,
+		.rtm_table = RT_TABLE_MAIN,
+		.rtm_protocol = RTPROT_BOOT,
+		.rtm_scope = RT_SCOPE_HOST,
+		.rtm_type = RTN_LOCAL,
+	};
+	size_t size = ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+	struct netlink_batch batch = { 0 };
+	struct in6_addr address;
+
+	inet_pton(family, ipv4 ? LOOPBACK_IPV4 : LOOPBACK_IPV6, &address);
+	/* First, since until there is a rule the kernel keeps its local and main tables as one. */
+	turn_away_udp(family);
+	mnl_attr_put(netlink_add(&batch, RTM_NEWADDR, NLM_F_CREATE, &own, sizeof(own)), IFA_LOCAL,
+	             size, &address);
+	mnl_attr_put_u32(netlink_add(&batch, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof(route)),
+	                 RTA_OIF, LOOPBACK_INDEX);
+	mnl_attr_put(batch.last, RTA_PREFSRC, size, &address);
+	return configure(&batch) < 0 ? fail_errno(err, "cannot route to lo") : 0;
 }

@@ -10,18 +10,20 @@
 #include "confine/caps.h"
 #include "confine/landlock.h"
 #include "confine/loopback.h"
+#include "net/doors.h"
 #include "net/stub.h"
 #include "wire/message.h"
 
 static int forget_caller(struct init *init, struct error *err)
 {
 	const struct sources *sources = &init->orders.sources;
-	int *keep = arena_alloc(&init->arena, sources->count + 1, sizeof(*keep));
+	int *keep = arena_alloc(&init->arena, sources->count + 2, sizeof(*keep));
 
 	process_retitle(init->orders.title, "jail-init");
 	memcpy(keep, sources->trees, sources->count * sizeof(*keep));
 	keep[sources->count] = init->orders.channel;
-	if (fd_close_others(keep, sources->count + 1) < 0)
+	keep[sources->count + 1] = init->orders.proxy;
+	if (fd_close_others(keep, sources->count + 2) < 0)
 		return fail_errno(err, "cannot close descriptors");
 	return setsid() < 0 ? fail_errno(err, "cannot start a session") : 0;
 }
@@ -58,7 +60,14 @@ static int set_names(struct init *init, struct error *err)
 
 static int set_up_network(struct init *init, struct error *err)
 {
-	return loopback_up(err) < 0 || (init->names = stub_open(err)) < 0 ? -1 : 0;
+	int proxy = init->orders.proxy;
+	int names = loopback_up(err) < 0 ? -1 : stub_open(err);
+
+	if (names < 0)
+		return -1;
+	if (message_hand_over(proxy >= 0 ? proxy : init->orders.channel, MESSAGE_NAMES, names) < 0)
+		return fail_errno(err, "cannot hand over the name stub");
+	return doors_open(&init->orders.plan->network, proxy, err);
 }
 
 static int forbid_namespaces(UNUSED struct init *init, struct error *err)
@@ -135,7 +144,6 @@ static int announce(struct init *init, struct error *err)
 
 	ready.fds[READY_ROOT] = take_fd(&init->rootfs.root);
 	ready.fds[READY_SCRATCH] = take_fd(&init->rootfs.scratch);
-	ready.fds[READY_NAMES] = take_fd(&init->names);
 	ready.fds[READY_PROC] = open("/proc", O_PATH | O_CLOEXEC);
 	/* A table shows the IPC namespace of whoever opened it. */
 	for_each_of(table, tables) {
@@ -162,7 +170,7 @@ static const struct step {
 	{ "watch for children", watch_children },
 	{ "prepare the seccomp filter", prepare_filter },
 	{ "name the host", set_names },
-	{ "bring up loopback", set_up_network },
+	{ "set up the network", set_up_network },
 	{ "forbid nested namespaces", forbid_namespaces },
 	/* Once init is not dumpable, its files in /proc are root's. */
 	{ "prepare for lack of memory", open_oom_score },

@@ -10,6 +10,7 @@
 #include "init/build.h"
 #include "init/errands.h"
 #include "init/launch.h"
+#include "net/doors.h"
 
 static void start_command(struct init *init, const struct message *message)
 {
@@ -98,12 +99,15 @@ static void serve(struct init *init)
 {
 	for (;;) {
 		struct pollfd watched[] = { { init->orders.channel, POLLIN, 0 },
-			                    { init->children, POLLIN, 0 } };
+			                    { init->children, POLLIN, 0 },
+			                    { init->orders.proxy, POLLIN, 0 } };
 
 		if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
 			return;
 		if ((watched[1].revents && !reap(init)) || (watched[0].revents && !obey(init)))
 			return;
+		if (watched[2].revents && !doors_supply(init->orders.proxy))
+			fd_close(&init->orders.proxy);
 	}
 }
 

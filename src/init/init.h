@@ -14,6 +14,7 @@ struct init_orders {
 	struct ids ids;
 	struct sources sources;
 	int channel;
+	int proxy;                /* a channel to it, or -1 */
 	uint64_t process_rlimit;  /* or VALUE_NONE */
 	struct rlimit open_files; /* the caller's; the supervisor has raised its own */
 	bool moved_to_cgroup;     /* after the clone, so the cgroup namespace must be made anew */
@@ -30,7 +31,6 @@ struct init {
 	struct rootfs rootfs;
 	struct filter filter;
 	uint64_t pass; /* see filter_build */
-	int names;     /* the name stub's socket, until the supervisor has it */
 	int oom_score; /* init's own oom_score_adj */
 	int children;  /* a signalfd for SIGCHLD */
 	int terminal;  /* the jail's side of the command's terminal, or -1 */

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "base/fd.h"
+#include "net/dns.h"
 #include "plan/plan.h"
 
 #define DNS_PORT 53
@@ -27,13 +28,16 @@ void stub_serve(int socket, stub_resolver *resolve, void *context)
 	                          &client_size);
 	struct dns_question question;
 	struct in_addr address;
+	struct error unused;
+	struct host host;
 	bool known;
 
 	if (length < 0 || !dns_parse(packet, (size_t)length, &question))
 		return;
 	/* Reverse and service look-ups are no attempt to reach a host. */
 	known = (question.type == DNS_A || question.type == DNS_AAAA) &&
-	        resolve(context, &question, &address);
+	        host_parse(question.name, &host, &unused) == 0 && !host.is_address &&
+	        resolve(context, &host, &address);
 	sendto(socket, packet, dns_answer(packet, &question, known ? &address : NULL), 0,
 	       (struct sockaddr *)&client, client_size);
 }

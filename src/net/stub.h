@@ -2,11 +2,10 @@
 #pragma once
 
 #include "base/error.h"
-#include "net/dns.h"
+#include "policy/host.h"
 
 /* Gives the name an address, or returns false if it is refused. */
-typedef bool stub_resolver(void *context, const struct dns_question *question,
-                           struct in_addr *address);
+typedef bool stub_resolver(void *context, const struct host *host, struct in_addr *address);
 
 /* Opens its socket. Called by init, in the jail's network namespace. */
 int stub_open(struct error *err);

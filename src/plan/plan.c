@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "plan/cpus.h"
+#include "plan/egress.h"
 #include "plan/git.h"
 #include "plan/grants.h"
 #include "plan/guards.h"
@@ -50,6 +51,7 @@ static int choose_workdir(struct plan *plan, struct error *err)
 		return 0;
 	error_set(err, 0, "name a folder in the workspace, or grant it with --allow-read",
 	          "there is no folder %s inside the jail", plan->workdir);
+	err->number = sight.exists ? ENOTDIR : ENOENT;
 	return fail_at(err, workdir->origin);
 }
 
@@ -70,6 +72,8 @@ int plan_resolve(struct arena *arena, struct plan_request request, struct plan *
 	git_add(plan);
 	/* The host's programs would not find their libraries in an image. */
 	if (!has_image && tools_add(plan, err) < 0)
+		return -1;
+	if (egress_add(plan, err) < 0)
 		return -1;
 	/* An image is cut to fit around everything else. */
 	if (has_image && image_add(plan, err) < 0)

@@ -75,6 +75,7 @@ struct plan {
 		        repository; /* the workspace's .git, or the main one of a linked worktree */
 		const char *own;    /* the folder that holds this worktree's index */
 	} git;
+	struct network_policy network; /* with the registries' rules */
 	struct strings env;
 	const char *workdir;
 	cpu_set_t cpus;

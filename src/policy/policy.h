@@ -28,5 +28,8 @@ struct policy {
 	struct syscall_policy {
 		struct values allow, deny;
 	} syscalls;
+	struct network_policy {
+		struct values allow, deny, registries, hosts, publish;
+	} network;
 	struct strings files; /* the profile files that were read */
 };

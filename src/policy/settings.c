@@ -1,5 +1,6 @@
 #include "policy/settings.h"
 
+#include "policy/network_types.h"
 #include "policy/quantity.h"
 #include "policy/syscalls.h"
 
@@ -94,6 +95,22 @@ const struct setting settings[] = {
 	{ "syscalls", "deny", "deny-syscall", "NAME", &syscall_deny_type,
 	  SHAPE_LIST, WIDENS_IF_REMOVED, FIELD(syscalls.deny),
 	  "System calls or @groups to refuse", 0 },
+
+	{ "network", "allow", "allow-net", "HOST[:PORT]", &network_rule_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(network.allow),
+	  "Hosts that the command may connect to; no port means 80 and 443", 0 },
+	{ "network", "deny", "deny-net", "HOST[:PORT]", &network_rule_type,
+	  SHAPE_LIST, WIDENS_IF_REMOVED, FIELD(network.deny),
+	  "Hosts to refuse, whatever else is allowed; no port means every port", 0 },
+	{ "network", "registries", "allow-registry", "pip|npm", &network_registry_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(network.registries),
+	  "Allow the index that your own tool is set to use, and point the jailed one at it", 0 },
+	{ "network", "hosts", "add-host", "NAME:ADDRESS", &network_pin_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(network.hosts),
+	  "Address that an allowed name leads to, even a private one", 0 },
+	{ "network", "publish", "publish", "[ADDRESS:]HOSTPORT:PORT", &network_publication_type,
+	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(network.publish),
+	  "Port inside to serve on the host, at 127.0.0.1 unless an address is given", 'p' },
 	{ 0 },
 };
 /* clang-format on */

@@ -13,8 +13,9 @@ struct origin {
 };
 
 struct value {
-	const char *text; /* in its standard spelling; "" while unset */
-	uint64_t number;  /* bytes, microseconds, thousandths of a CPU, a count or a choice */
+	const char *text;   /* in its standard spelling; "" while unset */
+	uint64_t number;    /* bytes, microseconds, thousandths of a CPU, a count or a choice */
+	const void *parsed; /* for a type that has a struct of its own */
 	struct origin origin;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "init/init.h"
+#include "net/doors.h"
 
 /* How long init gets to collect the usage of the processes that it kills. */
 #define STOP_GRACE_MS 1000
@@ -84,7 +85,8 @@ int jail_create(struct jail *jail, const struct plan *plan, const struct process
                 struct error *err)
 {
 	const struct policy *policy = plan->policy;
-	struct init_orders orders = { .plan = plan, .title = title };
+	struct init_orders orders = { .plan = plan, .title = title, .proxy = -1 };
+	auto_close int to_init = -1;
 	int result;
 
 	*jail = (struct jail){ .plan = plan,
@@ -92,18 +94,31 @@ int jail_create(struct jail *jail, const struct plan *plan, const struct process
 		               .channel = -1,
 		               .root = -1,
 		               .names = -1,
-		               .sentry = SENTRY_IDLE };
+		               .sentry = SENTRY_IDLE,
+		               .gateway.channel = -1 };
 	if (limits_prepare(&jail->limits, &policy->limits, (unsigned)CPU_COUNT(&plan->cpus), err) <
 	            0 ||
 	    ids_choose(USER_UID(policy->process.user), USER_GID(policy->process.user), &jail->ids,
 	               err) < 0 ||
 	    raise_file_limit(&orders.open_files, err) < 0)
 		return -1;
+	if (doors_needed(&plan->network)) {
+		int ends[2];
+
+		if (message_channel(ends, err) < 0)
+			return -1;
+		to_init = ends[0];
+		orders.proxy = ends[1];
+	}
 	orders.process_rlimit = limits_process_rlimit(&jail->limits);
 	result = sources_open(plan, &jail->ids, &orders.sources, err) < 0
 	                 ? -1
 	                 : start_init(jail, &orders, err);
 	sources_close(&orders.sources);
+	fd_close(&orders.proxy);
+	/* After the clone, so that init never holds a socket of the host's network. */
+	if (result == 0 && to_init >= 0)
+		return gateway_open(&jail->gateway, plan, title, &jail->ids, to_init, err);
 	return result;
 }
 
@@ -114,7 +129,6 @@ int jail_accept_ready(struct jail *jail, struct message *message, struct error *
 	if (jail->root >= 0 || message->fd_count < READY_SYSV)
 		return fail(err, "the jail's init sent a malformed message");
 	jail->root = message_take_fd(message, READY_ROOT);
-	jail->names = message_take_fd(message, READY_NAMES);
 	limits->scratch = message_take_fd(message, READY_SCRATCH);
 	limits->watchdog.proc = message_take_fd(message, READY_PROC);
 	for (size_t i = 0; i < WATCHDOG_SYSV_TABLES; i++)
@@ -141,7 +155,7 @@ static bool scratch_was_used(const struct jail *jail)
 	return false;
 }
 
-void jail_destroy(struct jail *jail)
+void jail_destroy(struct jail *jail, struct report *report)
 {
 	jail->scratch_used = scratch_was_used(jail);
 	sentry_release(&jail->sentry);
@@ -157,6 +171,7 @@ void jail_destroy(struct jail *jail)
 			continue;
 		jail->pid = 0;
 	}
+	gateway_close(&jail->gateway, report);
 	limits_release(&jail->limits);
 	fd_close(&jail->root);
 	fd_close(&jail->pidfd);

@@ -7,6 +7,7 @@
 #include "confine/ids.h"
 #include "limits/limits.h"
 #include "plan/plan.h"
+#include "supervisor/gateway.h"
 #include "supervisor/sentry.h"
 #include "wire/message.h"
 
@@ -19,7 +20,8 @@ struct jail {
 	struct ids ids;
 	struct limits limits;
 	struct sentry sentry;
-	int names; /* the name stub's socket */
+	struct gateway gateway;
+	int names; /* the name stub's socket, where there is no proxy to serve it */
 	pid_t pid; /* init's, or 0 */
 	int pidfd;
 	int channel;
@@ -39,4 +41,4 @@ int jail_accept_ready(struct jail *jail, struct message *message, struct error *
 void jail_tell(const struct jail *jail, enum message_type type, uint32_t command, int value);
 
 /* Kills every process of the jail, waits until they are gone, and releases everything. */
-void jail_destroy(struct jail *jail);
+void jail_destroy(struct jail *jail, struct report *report);

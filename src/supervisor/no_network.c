@@ -5,24 +5,23 @@
 
 #define COUNTERS_MAX (64 * KIB)
 
-static bool refuse(void *context, const struct dns_question *question,
-                   UNUSED struct in_addr *address)
-{
-	auto_arena struct arena arena = { 0 };
+struct listener {
+	const struct network_policy *policy;
+	struct report *report;
+};
 
-	report_deny(context,
-	            (struct denial){
-	                    .kind = "network",
-	                    .target = question->name,
-	                    .message = text_format(&arena,
-	                                           "%s was looked up, but the jail has no network",
-	                                           question->name) });
+static bool refuse(void *context, const struct host *host, UNUSED struct in_addr *address)
+{
+	const struct listener *listener = context;
+
+	gateway_note_refusal(listener->policy, &(struct network_target){ .host = *host },
+	                     listener->report);
 	return false;
 }
 
 void no_network_refuse_name(const struct jail *jail, struct report *report)
 {
-	stub_serve(jail->names, refuse, report);
+	stub_serve(jail->names, refuse, &(struct listener){ &jail->plan->network, report });
 }
 
 /* /proc/net/snmp starts with a line of names and a line of their values. */
@@ -43,13 +42,16 @@ void no_network_check_routes(const struct jail *jail, struct report *report)
 {
 	auto_arena struct arena arena = { 0 };
 	int proc = jail->limits.watchdog.proc;
+	const char *message = jail->plan->network.allow.count > 0
+	                              ? "UDP or IPv6 was sent to an address outside, and only TCP "
+	                                "to allowed hosts is carried"
+	                              : "an address outside was dialled, and the jail has no "
+	                                "network; --allow-net ADDRESS:PORT allows one";
 
 	if (lacked_ipv4_route(&arena, proc) ||
 	    text_field_number(file_read(&arena, proc, "1/net/snmp6", COUNTERS_MAX) ?: "",
 	                      "Ip6OutNoRoutes") > 0)
-		report_deny(report,
-		            (struct denial){ .kind = "network",
-		                             .target = "an address outside",
-		                             .message = "an address outside the jail was dialled, "
-		                                        "and no route leads there" });
+		report_deny(report, (struct denial){ .kind = "network",
+		                                     .target = "an address outside",
+		                                     .message = message });
 }

@@ -1,4 +1,4 @@
-/* Notices attempts to use the network in a jail that has none. */
+/* Notices the attempts to use the network that no proxy sees. */
 #pragma once
 
 #include "supervisor/jail.h"

@@ -5,6 +5,9 @@
 
 #define REPORT_VERSION 1
 
+/* Past this many hosts, the traffic with new ones is added up under the host "*". */
+#define TRAFFIC_HOSTS_MAX 1024
+
 static const char *const outcome_names[] = {
 	[OUTCOME_PENDING] = "error",       [OUTCOME_EXITED] = "exited",
 	[OUTCOME_SIGNALED] = "signaled",   [OUTCOME_TIMEOUT] = "timeout",
@@ -90,6 +93,26 @@ void report_deny(struct report *report, struct denial denial)
 		              denial.remedy ? text_copy(arena, denial.remedy) : NULL, 1 });
 }
 
+void report_count_traffic(struct report *report, struct traffic traffic)
+{
+	for_each(known, &report->traffic) {
+		if (text_equal(known->host, "*") ||
+		    (known->port == traffic.port && text_equal(known->host, traffic.host))) {
+			known->connections += traffic.connections;
+			known->failures += traffic.failures;
+			known->sent += traffic.sent;
+			known->received += traffic.received;
+			return;
+		}
+	}
+	if (report->traffic.count == TRAFFIC_HOSTS_MAX) {
+		traffic.host = "*";
+		traffic.port = 0;
+	}
+	traffic.host = text_copy(report->arena, traffic.host);
+	vector_push(report->arena, &report->traffic, traffic);
+}
+
 void report_warn(struct report *report, const char *warning)
 {
 	if (report->warnings.count < REPORT_DENIALS_MAX &&
@@ -116,12 +139,26 @@ static json_t *denials_json(const struct report *report)
 	return denials;
 }
 
+static json_t *traffic_json(const struct report *report)
+{
+	json_t *hosts = json_array();
+
+	for_each(host, &report->traffic)
+		json_array_append_new(hosts, json_pack("{ss si sI sI sI sI}", "host", host->host,
+		                                       "port", host->port, "connections",
+		                                       (json_int_t)host->connections, "failures",
+		                                       (json_int_t)host->failures, "bytes_sent",
+		                                       (json_int_t)host->sent, "bytes_received",
+		                                       (json_int_t)host->received));
+	return hosts;
+}
+
 json_t *report_json(const struct report *report)
 {
 	const struct enforcers *by = &report->enforced_by;
 
 	/* clang-format off */
-	return json_pack("{si ss si so so so s{so so sI} s{ss ss ss ss} so so sn}",
+	return json_pack("{si ss si so so so s{so so sI} s{ss ss ss ss} so so so sn}",
 	                 "version", REPORT_VERSION,
 	                 "outcome", outcome_names[report->outcome],
 	                 "exit_code", report->exit_code,
@@ -138,6 +175,7 @@ json_t *report_json(const struct report *report)
 	                         "pids", by->pids ?: "none",
 	                         "disk", by->disk ?: "none",
 	                 "denials", denials_json(report),
+	                 "network", traffic_json(report),
 	                 "warnings", json_from_strings(&report->warnings),
 	                 "changes");
 	/* clang-format on */

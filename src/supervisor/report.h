@@ -35,6 +35,13 @@ struct denial {
 	uint64_t count;
 };
 
+/* What went between the jail and one host and port that the rules allow. */
+struct traffic {
+	const char *host;
+	unsigned port;
+	uint64_t connections, failures, sent, received;
+};
+
 /* Starts out as { .arena = ... }. */
 struct report {
 	struct arena *arena;
@@ -49,6 +56,9 @@ struct report {
 	struct {
 		vector_of(struct denial);
 	} denials;
+	struct {
+		vector_of(struct traffic);
+	} traffic;
 	struct strings warnings; /* shown even after a run that succeeded */
 };
 
@@ -66,6 +76,9 @@ void report_failed(struct report *report, const struct error *err);
 
 /* Counts a denial, and copies its strings if it is new. */
 void report_deny(struct report *report, struct denial denial);
+
+/* Adds to the traffic with a host and port. */
+void report_count_traffic(struct report *report, struct traffic traffic);
 
 /* Adds a warning, unless it is there already. */
 void report_warn(struct report *report, const char *warning);

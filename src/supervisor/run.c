@@ -113,6 +113,9 @@ static int take_message(struct run *run, struct message *message)
 		return message_to_error(message, &run->err);
 	case MESSAGE_READY:
 		return jail_accept_ready(&run->jail, message, &run->err);
+	case MESSAGE_NAMES:
+		run->jail.names = message_take_fd(message, 0);
+		return 0;
 	case MESSAGE_TERMINAL:
 		terminal_attach(run->report->arena, &run->streams.terminal,
 		                message_take_fd(message, 0));
@@ -170,6 +173,13 @@ static void on_name(void *context)
 	struct run *run = context;
 
 	no_network_refuse_name(&run->jail, run->report);
+}
+
+static void on_proxy(void *context)
+{
+	struct run *run = context;
+
+	gateway_listen(&run->jail.gateway, run->report);
 }
 
 static void on_mounts(void *context)
@@ -294,6 +304,7 @@ static void supervise(struct run *run)
 		loop_on_time(&run->loop, limits->next_check, on_limits, run);
 		loop_on_time(&run->loop, run->deadline, on_timeout, run);
 		loop_on_fd(&run->loop, &run->jail.names, POLLIN, on_name, run);
+		loop_on_fd(&run->loop, &run->jail.gateway.channel, POLLIN, on_proxy, run);
 		if (run->jail.root >= 0) {
 			loop_on_fd(&run->loop, &run->jail.sentry.mount_table, POLLPRI, on_mounts,
 			           run);
@@ -372,7 +383,7 @@ static void run_in_jail(struct run *run)
 		give_up(run);
 	if (run->report->exit_code != 0)
 		no_network_check_routes(&run->jail, run->report);
-	jail_destroy(&run->jail);
+	jail_destroy(&run->jail, run->report);
 	if (!drain(run) && run->report->exit_code == 0) {
 		error_set(&run->err, 0, "",
 		          "jail was ended before all of the command's output had been read");
@@ -397,8 +408,8 @@ void run_command(const struct run_request *request, struct report *report)
 	if (run.signals < 0 || watch_caller(&run) < 0) {
 		give_up(&run);
 	} else if (jail_create(&run.jail, request->plan, request->title, &run.err) < 0) {
-		jail_destroy(&run.jail);
 		give_up(&run);
+		jail_destroy(&run.jail, report);
 	} else {
 		run_in_jail(&run);
 	}

@@ -10,6 +10,7 @@
 #include "confine/landlock.h"
 #include "confine/loopback.h"
 #include "confine/mounts.h"
+#include "confine/redirect.h"
 #include "confine/sources.h"
 #include "limits/cgroup.h"
 #include "policy/load.h"
@@ -32,6 +33,16 @@ static int try_mounts(struct error *err)
 	        tmpfs < 0 ? -1 : mounts_new("proc", NULL, MOUNTS_PLAIN | MOUNT_ATTR_NOEXEC);
 
 	return proc < 0 ? fail_errno(err, "cannot mount %s", tmpfs < 0 ? "a tmpfs" : "/proc") : 0;
+}
+
+static int try_redirect(struct error *err)
+{
+	auto_close int netlink = redirect_install(AF_INET);
+
+	return netlink < 0
+	               ? fail_errno_hint(err, "sudo modprobe -a nf_tables nft_chain_nat nft_nat",
+	                                 "cannot add an nftables rule")
+	               : 0;
 }
 
 static int install_filter(int *listener, struct error *err)
@@ -117,6 +128,8 @@ const struct trial trials[] = {
 	  try_landlock, 0 },
 	{ "cgroup v2", false, "the kernel enforces memory, cpus and pids",
 	  "the fallback keeps the limits, within a margin", try_cgroup, 0 },
+	{ "nftables", false, "allowed ports stay free for servers inside",
+	  "each allowed port takes a listener inside", try_redirect, JAIL_NAMESPACES },
 	{ "idmapped mounts", false, "files made here belong to the folder's owner",
 	  "root can use this folder only if it belongs to another user", try_idmap, 0 },
 	{ 0 },

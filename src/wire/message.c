@@ -48,6 +48,15 @@ int message_send(int channel, struct message_head head, const struct message_loa
 	return sent < 0 ? -1 : 0;
 }
 
+int message_hand_over(int channel, enum message_type type, int fd)
+{
+	auto_close int own = fd;
+
+	return own < 0 ? -1
+	               : message_send(channel, (struct message_head){ .type = type },
+	                              &(struct message_load){ .fds = &own, .fd_count = 1 });
+}
+
 void message_send_error(int channel, uint32_t command, const struct error *err)
 {
 	message_send(channel, (struct message_head){ MESSAGE_FAILED, command, 0 },

@@ -1,4 +1,5 @@
-/* The messages between the supervisor and init: one packet each, with descriptors attached. */
+/* The messages between the supervisor, init and the proxy: one packet each, with descriptors
+ * attached. */
 #pragma once
 
 #include <stddef.h>
@@ -27,6 +28,16 @@ enum message_type {
 	MESSAGE_STARTED,     /* the program runs, unless a failure came first */
 	MESSAGE_SUSPENDED,   /* the signal in value has stopped the command */
 	MESSAGE_EXITED,      /* value is the command's wait status */
+	MESSAGE_NAMES, /* the name stub's socket is attached; this goes to the proxy if there is one
+	                */
+
+	/* Between init and the proxy. */
+	MESSAGE_LISTENER, /* a listener for outbound connections is attached */
+	MESSAGE_KEEPSAKE, /* a descriptor to hold until the end is attached */
+	MESSAGE_SOCKETS,  /* asks for, or carries, fresh sockets of the jail's network */
+
+	/* From the proxy, besides MESSAGE_FAILED and MESSAGE_READY. */
+	MESSAGE_NETWORK_EVENT, /* see net/events.h */
 };
 
 /* The supervisor's windows into the jail. */
@@ -34,7 +45,6 @@ enum ready_fd {
 	READY_ROOT,    /* the jail's root folder */
 	READY_PROC,    /* its /proc */
 	READY_SCRATCH, /* the file system behind /tmp */
-	READY_NAMES,   /* the name stub's socket */
 	READY_SYSV,    /* from here on, the tables in /proc/sysvipc, where the kernel has them */
 };
 
@@ -66,6 +76,9 @@ int message_channel(int ends[2], struct error *err);
 
 /* Sends a message. load may be NULL. Returns -1 and sets errno on failure. */
 int message_send(int channel, struct message_head head, const struct message_load *load);
+
+/* Sends a new descriptor and closes it, or passes on the failure to make it. */
+int message_hand_over(int channel, enum message_type type, int fd);
 
 /* Sends err as MESSAGE_FAILED. */
 void message_send_error(int channel, uint32_t command, const struct error *err);

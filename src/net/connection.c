@@ -1,0 +1,350 @@
+#include "net/connection.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "net/route.h"
+#include "net/sniff.h"
+#include "net/sockets.h"
+
+#define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
+
+#define SETUP_TIME (30 * SECOND)    /* for each step up to an open connection */
+#define ATTEMPT_TIME (2 * SECOND)   /* for an address, while there are others to try */
+#define GREETING_TIME (10 * SECOND) /* from the first byte of a greeting to its last */
+#define REFUSAL_TIME (100 * MILLISECOND)
+
+struct connection {
+	struct waiter waiter;
+	struct connection *next, **link; /* next stays valid until the end of the turn */
+	struct connection *next_closed;
+	enum {
+		ROUTING,
+		DIALLING,
+		TUNNELLING,
+		OPEN,
+		REFUSING,
+		CLOSED
+	} state;
+	bool published;
+	bool vetted; /* the client's greeting has been checked, or need not be */
+	bool reached;
+	int client, server;
+	struct flow to_server, to_client;
+	struct network_target target;
+	struct route route;
+	size_t attempts;
+	uint64_t began, deadline;
+};
+
+static void enter(struct hub *hub, struct connection *connection, int state, uint64_t time)
+{
+	connection->state = state;
+	connection->deadline = time == NEVER ? NEVER : clock_now() + time;
+	hub->has_deadlines |= time != NEVER;
+}
+
+/* A look-up's process may hold a copy of the socket for a moment, which would keep it in epoll. */
+static void drop_socket(const struct hub *hub, int *fd, bool reset)
+{
+	if (*fd < 0)
+		return;
+	if (reset)
+		sockets_abort_on_close(*fd);
+	epoll_ctl(hub->epoll, EPOLL_CTL_DEL, *fd, NULL);
+	fd_close(fd);
+}
+
+static void finish(struct hub *hub, struct connection *connection, bool reset)
+{
+	if (connection->reached && !connection->published)
+		hub_tell(hub, EVENT_CLOSED, &connection->target, connection->to_server.total,
+		         connection->to_client.total);
+	drop_socket(hub, &connection->client, reset);
+	drop_socket(hub, &connection->server, reset);
+	flow_release(&connection->to_server);
+	flow_release(&connection->to_client);
+	*connection->link = connection->next;
+	if (connection->next)
+		connection->next->link = connection->link;
+	connection->state = CLOSED;
+	connection->next_closed = hub->closed;
+	hub->closed = connection;
+	hub->connection_count--;
+}
+
+static void give_up(struct hub *hub, struct connection *connection)
+{
+	if (!connection->published)
+		hub_tell(hub, EVENT_UNREACHABLE, &connection->target, 0, 0);
+	finish(hub, connection, true);
+}
+
+static void refuse(struct hub *hub, struct connection *connection, enum network_event_kind kind,
+                   const struct network_target *target)
+{
+	hub_tell(hub, kind, target, 0, 0);
+	drop_socket(hub, &connection->server, true);
+	enter(hub, connection, REFUSING, REFUSAL_TIME);
+}
+
+/* Package managers retry after a reset, for minutes. A refusal in their own protocol ends that. */
+static void say_no(struct hub *hub, struct connection *connection, bool overdue)
+{
+	static const char access_denied[] = "\x15\x03\x03\x00\x02\x02\x31";
+	static const char forbidden[] =
+	        "HTTP/1.1 403 Forbidden by jail\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+	unsigned char greeting[SNIFF_MAX];
+	ssize_t length = recv(connection->client, greeting, sizeof(greeting), 0);
+	bool tls = length > 0 && sniff_protocol(greeting, (size_t)length) == SNIFF_TLS;
+	bool http = length > 0 && memmem(greeting, (size_t)length, " HTTP/1.", strlen(" HTTP/1."));
+
+	if (length < 0 && errno == EAGAIN && !overdue)
+		return;
+	if (tls || http)
+		send(connection->client, tls ? access_denied : forbidden,
+		     (tls ? sizeof(access_denied) : sizeof(forbidden)) - 1, MSG_NOSIGNAL);
+	finish(hub, connection, !tls && !http);
+}
+
+/* A shared server answers for whichever name the client asks for, whatever address it dialled. */
+static void vet(struct hub *hub, struct connection *connection, bool overdue)
+{
+	struct network_target named = { .port = connection->target.port };
+	unsigned char greeting[SNIFF_MAX];
+	ssize_t length = recv(connection->client, greeting, sizeof(greeting), MSG_PEEK);
+	enum sniff_result result =
+	        length > 0 ? sniff_host(greeting, (size_t)length, &named.host) : SNIFF_NO_NAME;
+
+	if (length < 0 && errno == EAGAIN)
+		return;
+	if (result == SNIFF_MORE && !overdue) {
+		if (connection->deadline == NEVER)
+			enter(hub, connection, OPEN, GREETING_TIME);
+	} else if (result == SNIFF_MORE || result == SNIFF_MALFORMED) {
+		refuse(hub, connection, EVENT_MALFORMED, &connection->target);
+	} else if (result == SNIFF_NAME &&
+	           network_decide(hub->policy, &named).refusal != NETWORK_ALLOWED) {
+		refuse(hub, connection, EVENT_REFUSED, &named);
+	} else {
+		connection->vetted = true;
+		connection->deadline = NEVER;
+	}
+}
+
+static void relay(struct hub *hub, struct connection *connection)
+{
+	const struct flow *from_jail =
+	        connection->published ? &connection->to_client : &connection->to_server;
+	bool more = connection->vetted && flow_pump(&connection->to_server, connection->client,
+	                                            connection->server, &hub->spare);
+	bool broken;
+
+	more |= flow_pump(&connection->to_client, connection->server, connection->client,
+	                  &hub->spare);
+	broken = connection->to_server.broken || connection->to_client.broken;
+	if (broken || (connection->to_server.ended && connection->to_client.ended) ||
+	    (hub->closing && from_jail->ended)) {
+		finish(hub, connection, broken);
+	} else if (more) {
+		hub_watch(hub, connection->client, EVENTS, &connection->waiter);
+		hub_watch(hub, connection->server, EVENTS, &connection->waiter);
+	}
+}
+
+static void dial_next(struct hub *hub, struct connection *connection)
+{
+	const struct addresses *addresses = &connection->route.addresses;
+
+	while (connection->attempts < addresses->count) {
+		const struct in6_addr *address = &addresses->items[connection->attempts++];
+
+		drop_socket(hub, &connection->server, false);
+		connection->server = connection->published ? hub->stock.items[--hub->stock.count]
+		                                           : sockets_new(address);
+		sockets_tune(connection->server);
+		if (sockets_connect(connection->server, address, connection->route.port) == 0 &&
+		    hub_watch(hub, connection->server, EVENTS, &connection->waiter) == 0) {
+			enter(hub, connection, DIALLING,
+			      connection->attempts < addresses->count ? ATTEMPT_TIME : SETUP_TIME);
+			return;
+		}
+	}
+	give_up(hub, connection);
+}
+
+static void find_route(struct hub *hub, struct connection *connection, bool overdue)
+{
+	enum route_state state = ROUTE_FOUND;
+
+	if (!connection->published)
+		state = route_find(hub, &connection->target, clock_now() - connection->began,
+		                   &connection->route);
+	else if (!hub_has_socket(hub))
+		state = hub->closing ? ROUTE_NONE : ROUTE_PENDING;
+	if (state == ROUTE_FOUND)
+		dial_next(hub, connection);
+	else if (state == ROUTE_REFUSED)
+		refuse(hub, connection, EVENT_REFUSED, &connection->target);
+	else if (state == ROUTE_NONE || overdue)
+		give_up(hub, connection);
+}
+
+static void open_up(struct hub *hub, struct connection *connection)
+{
+	connection->reached = true;
+	enter(hub, connection, OPEN, NEVER);
+}
+
+static void await_dial(struct hub *hub, struct connection *connection, bool overdue)
+{
+	auto_arena struct arena arena = { 0 };
+	struct pollfd state = { .fd = connection->server, .events = POLLOUT | POLLIN };
+	const char *request;
+	int queued = 0;
+
+	if (poll(&state, 1, 0) <= 0 && !overdue)
+		return;
+	/* A server may accept, speak and reset before this looks. What it said must still arrive.
+	 */
+	if (state.revents == 0 ||
+	    (state.revents & POLLERR &&
+	     (ioctl(connection->server, FIONREAD, &queued) < 0 || queued == 0))) {
+		dial_next(hub, connection);
+	} else if (connection->route.tunnelled) {
+		request = upstream_request(&arena, hub->upstream, &connection->target);
+		send(connection->server, request, strlen(request), MSG_NOSIGNAL);
+		enter(hub, connection, TUNNELLING, SETUP_TIME);
+	} else {
+		open_up(hub, connection);
+	}
+}
+
+static void await_tunnel(struct hub *hub, struct connection *connection, bool overdue)
+{
+	int reply = upstream_take_reply(connection->server);
+
+	if (reply > 0)
+		open_up(hub, connection);
+	else if (reply < 0 || overdue)
+		give_up(hub, connection);
+}
+
+static bool is_overdue(const struct connection *connection)
+{
+	return connection->deadline != NEVER && connection->deadline <= clock_now();
+}
+
+/* Each state leads only to a later one, so one pass goes as far as the connection can. */
+static void advance(struct hub *hub, struct waiter *waiter)
+{
+	struct connection *connection = (struct connection *)waiter;
+
+	if (connection->state == ROUTING)
+		find_route(hub, connection, is_overdue(connection));
+	if (connection->state == DIALLING)
+		await_dial(hub, connection, is_overdue(connection));
+	if (connection->state == TUNNELLING)
+		await_tunnel(hub, connection, is_overdue(connection));
+	if (connection->state == OPEN && !connection->vetted)
+		vet(hub, connection, is_overdue(connection));
+	if (connection->state == OPEN)
+		relay(hub, connection);
+	if (connection->state == REFUSING)
+		say_no(hub, connection, is_overdue(connection));
+}
+
+/* Returns NULL, with the client turned away, if there is no room. */
+static struct connection *adopt(struct hub *hub, int client)
+{
+	struct connection *connection =
+	        hub->connection_count < hub->connection_limit ? malloc(sizeof(*connection)) : NULL;
+
+	if (!connection || hub_watch(hub, client, EVENTS, &connection->waiter) < 0) {
+		hub_tell(hub, EVENT_OVERLOAD, &(struct network_target){ 0 }, 0, 0);
+		drop_socket(hub, &client, true);
+		free(connection);
+		return NULL;
+	}
+	*connection = (struct connection){ .waiter = { advance },
+		                           .next = hub->connections,
+		                           .link = &hub->connections,
+		                           .client = client,
+		                           .server = -1,
+		                           .began = clock_now() };
+	if (connection->next)
+		connection->next->link = &connection->next;
+	hub->connections = connection;
+	hub->connection_count++;
+	enter(hub, connection, ROUTING, SETUP_TIME);
+	return connection;
+}
+
+void connection_outbound(struct hub *hub, int client)
+{
+	struct connection *connection = adopt(hub, client);
+	struct network_target *target = connection ? &connection->target : NULL;
+	struct in6_addr dialled;
+	struct error unused;
+	const char *name;
+
+	if (!connection)
+		return;
+	if (sockets_dialled(client, &dialled, &target->port) < 0 || target->port == PORT_UNSTATED) {
+		finish(hub, connection, true);
+		return;
+	}
+	name = names_find(&hub->names, &dialled);
+	if (!name || host_parse(name, &target->host, &unused) < 0)
+		target->host = host_from_address(&dialled);
+	connection->vetted = target->port != 80 && target->port != 443;
+	if (network_decide(hub->policy, target).refusal != NETWORK_ALLOWED)
+		refuse(hub, connection, EVENT_REFUSED, target);
+	advance(hub, &connection->waiter);
+}
+
+void connection_published(struct hub *hub, int client, unsigned port)
+{
+	struct connection *connection = adopt(hub, client);
+
+	if (!connection)
+		return;
+	connection->published = connection->vetted = true;
+	connection->route = (struct route){
+		{ 1, { address_from_ipv4((struct in_addr){ htonl(INADDR_LOOPBACK) }) } },
+		port,
+		false
+	};
+	advance(hub, &connection->waiter);
+}
+
+void connection_revisit_all(struct hub *hub)
+{
+	hub->has_deadlines = false;
+	for (struct connection *connection = hub->connections; connection;
+	     connection = connection->next) {
+		if (connection->state == ROUTING || is_overdue(connection) || hub->closing)
+			advance(hub, &connection->waiter);
+		hub->has_deadlines |= connection->state != CLOSED && connection->deadline != NEVER;
+	}
+}
+
+void connection_close_all(struct hub *hub)
+{
+	while (hub->connections)
+		finish(hub, hub->connections, true);
+}
+
+void connection_free_closed(struct hub *hub)
+{
+	while (hub->closed) {
+		struct connection *connection = hub->closed;
+
+		hub->closed = connection->next_closed;
+		free(connection);
+	}
+}

@@ -1,0 +1,126 @@
+#include "net/doors.h"
+
+#include "base/fd.h"
+#include "confine/loopback.h"
+#include "confine/redirect.h"
+#include "net/sockets.h"
+#include "wire/message.h"
+
+#define SOCKETS_AT_ONCE 32
+
+struct doors {
+	int proxy;
+	bool redirected;
+	bool has_ipv6;
+};
+
+bool doors_needed(const struct network_policy *policy)
+{
+	return policy->allow.count + policy->publish.count > 0;
+}
+
+static int listen_at(const struct doors *doors, const char *text, unsigned port, struct error *err)
+{
+	struct in6_addr address;
+
+	address_parse(text, &address);
+	/* Two rules may need the same listener, and the kernel may lack IPv6. */
+	if (message_hand_over(doors->proxy, MESSAGE_LISTENER, sockets_listen(&address, port)) < 0 &&
+	    errno != EADDRINUSE &&
+	    (IN6_IS_ADDR_V4MAPPED(&address) || (errno != EAFNOSUPPORT && errno != EADDRNOTAVAIL)))
+		return fail_errno(err, "cannot listen on port %u", port);
+	return 0;
+}
+
+/* Returns 1 if the family's TCP is redirected, 0 if this kernel cannot do that, or -1. */
+static int attract(const struct doors *doors, int family, struct error *err)
+{
+	if (loopback_attract(family, err) < 0)
+		return -1;
+	/* The proxy holds the netlink socket, so that the start need not wait for its closing. */
+	if (message_hand_over(doors->proxy, MESSAGE_KEEPSAKE, redirect_install(family)) < 0)
+		return 0;
+	return listen_at(doors, family == AF_INET ? LOOPBACK_IPV4 : LOOPBACK_IPV6, REDIRECT_PORT,
+	                 err) < 0
+	               ? -1
+	               : 1;
+}
+
+static bool is_on_loopback(const struct network_rule *rule)
+{
+	return network_is_localhost(&rule->host) ||
+	       (rule->host.is_address && rule->bits == 128 &&
+	        address_classify(&rule->host.address) == ADDRESS_LOOPBACK);
+}
+
+/* Without redirection, each allowed port needs a listener, which keeps a jailed server off it. */
+static int open_port(const struct doors *doors, const struct network_rule *rule, unsigned port,
+                     struct error *err)
+{
+	bool own_address = is_on_loopback(rule) && doors->redirected;
+
+	if (doors->redirected && !is_on_loopback(rule))
+		return 0;
+	if (port == PORT_ANY)
+		return fail_hint(
+		        err,
+		        "name each port, or load the nf_tables, nft_chain_nat and nft_nat modules",
+		        "this kernel cannot redirect every port");
+	if (own_address && !network_is_localhost(&rule->host))
+		return listen_at(doors, rule->host.name, port, err);
+	if (listen_at(doors, own_address ? "127.0.0.1" : "0.0.0.0", port, err) < 0)
+		return -1;
+	return listen_at(doors, own_address ? "::1" : "::", port, err);
+}
+
+int doors_open(const struct network_policy *policy, int proxy, struct error *err)
+{
+	struct doors doors = { .proxy = proxy };
+	int redirected = 1;
+
+	if (policy->allow.count == 0)
+		return 0;
+	/* Names get IPv4 addresses, so IPv6 is needed inside only to dial such an address outright.
+	 */
+	for_each(value, &policy->allow) {
+		const struct network_rule *rule = value->parsed;
+
+		doors.has_ipv6 |= rule->kind == RULE_NETWORK &&
+		                  !IN6_IS_ADDR_V4MAPPED(&rule->host.address) &&
+		                  !is_on_loopback(rule);
+	}
+	if (doors.has_ipv6)
+		redirected = attract(&doors, AF_INET6, err);
+	if (redirected >= 0) {
+		int ipv4 = attract(&doors, AF_INET, err);
+
+		redirected = MIN(redirected, ipv4);
+	}
+	if (redirected < 0)
+		return -1;
+	doors.redirected = redirected;
+	for_each(value, &policy->allow) {
+		const struct network_rule *rule = value->parsed;
+
+		if (open_port(&doors, rule, rule->port ?: 80, err) < 0 ||
+		    (rule->port == PORT_UNSTATED && open_port(&doors, rule, 443, err) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+bool doors_supply(int proxy)
+{
+	auto_message struct message message;
+	struct in6_addr ipv4 = address_from_ipv4((struct in_addr){ 0 });
+
+	if (message_receive(proxy, &message) <= 0)
+		return false;
+	message_release(&message);
+	while (message.fd_count < SOCKETS_AT_ONCE &&
+	       (message.fds[message.fd_count] = sockets_new(&ipv4)) >= 0)
+		message.fd_count++;
+	return message_send(proxy, (struct message_head){ .type = MESSAGE_SOCKETS },
+	                    &(struct message_load){ .fds = message.fds,
+	                                            .fd_count = message.fd_count }) == 0;
+}

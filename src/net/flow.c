@@ -1,0 +1,72 @@
+#include "net/flow.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "base/fd.h"
+
+#define PIPE_SIZE (256 * KIB)
+#define ROUNDS_MAX 16
+
+void flow_release(struct flow *flow)
+{
+	if (flow->pending > 0) {
+		fd_close(&flow->pipe[0]);
+		fd_close(&flow->pipe[1]);
+	}
+	flow->pending = 0;
+}
+
+static ssize_t fill(struct flow *flow, int from, struct flow_spare *spare)
+{
+	ssize_t length;
+
+	if (spare->pipe[0] < 0) {
+		if (pipe2(spare->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+			return -1;
+		fcntl(spare->pipe[0], F_SETPIPE_SZ, PIPE_SIZE);
+	}
+	length = splice(from, NULL, spare->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK);
+	if (length > 0) {
+		flow->pending = (size_t)length;
+		flow->pipe[0] = take_fd(&spare->pipe[0]);
+		flow->pipe[1] = take_fd(&spare->pipe[1]);
+	}
+	return length;
+}
+
+static ssize_t empty(struct flow *flow, int to, struct flow_spare *spare)
+{
+	ssize_t length = splice(flow->pipe[0], NULL, to, NULL, flow->pending, SPLICE_F_NONBLOCK);
+
+	if (length <= 0)
+		return -1;
+	flow->total += (size_t)length;
+	if ((size_t)length < flow->pending) {
+		flow->pending -= (size_t)length;
+		return length;
+	}
+	if (spare->pipe[0] < 0)
+		*spare =
+		        (struct flow_spare){ { take_fd(&flow->pipe[0]), take_fd(&flow->pipe[1]) } };
+	flow_release(flow);
+	return length;
+}
+
+bool flow_pump(struct flow *flow, int from, int to, struct flow_spare *spare)
+{
+	for (int round = 0; round < ROUNDS_MAX && !flow->ended; round++) {
+		bool reading = flow->pending == 0;
+		ssize_t length = reading ? fill(flow, from, spare) : empty(flow, to, spare);
+
+		if (length < 0 && errno == EAGAIN)
+			return false;
+		/* After a failed write, the other direction may still have the receiver's last
+		 * words. */
+		flow->ended = length <= 0;
+		flow->broken = reading && length < 0;
+		if (length == 0)
+			shutdown(to, SHUT_WR);
+	}
+	return !flow->ended;
+}

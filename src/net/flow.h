@@ -1,0 +1,29 @@
+/* One direction of a connection. Bytes go from socket to socket through a pipe, uncopied. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Starts out as { 0 }. It has a pipe only while the receiver is behind, so memory stays flat. */
+struct flow {
+	int pipe[2];
+	size_t pending; /* bytes in the pipe; 0 if there is no pipe */
+	uint64_t total;
+	bool ended;
+	bool broken; /* the sender was reset, so the whole connection is over */
+};
+
+/* The one empty pipe that flows borrow. Starts out as FLOW_NO_SPARE. */
+struct flow_spare {
+	int pipe[2];
+};
+
+#define FLOW_NO_SPARE ((struct flow_spare){ { -1, -1 } })
+
+/* Moves what it can, and passes the end on as a half-close. Returns true if it stopped early, to be
+ * fair. */
+bool flow_pump(struct flow *flow, int from, int to, struct flow_spare *spare);
+
+/* Drops whatever is pending. */
+void flow_release(struct flow *flow);

@@ -1,0 +1,19 @@
+/* The proxy: a process of its own on the host's network, confined before it hears from the jail. */
+#pragma once
+
+#include "base/process.h"
+#include "confine/ids.h"
+#include "net/upstream.h"
+
+struct proxy_orders {
+	const struct network_policy *policy;
+	const struct process_title *title;
+	const struct ids *ids;
+	struct upstream upstream;
+	const int *published; /* a listener for each of policy->publish */
+	int supervisor;
+	int init;
+};
+
+/* Sends MESSAGE_READY once confined, and serves until the supervisor shuts its channel. */
+int proxy_main(const struct proxy_orders *orders);

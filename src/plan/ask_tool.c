@@ -1,0 +1,117 @@
+#include "plan/ask_tool.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "plan/installation.h"
+#include "policy/environment.h"
+
+#define ANSWER_MAX MIB
+#define PATIENCE_MS 30000
+
+static bool is_trusted(const struct plan *plan, const char *path)
+{
+	struct lookup lookup;
+
+	return path[0] == '/' && lookup_path(plan->arena, path, &lookup) == 0 &&
+	       installation_is_trusted(plan, &lookup) &&
+	       !strings_contain(&plan->untrusted, lookup.file.path);
+}
+
+static bool is_tainted(const struct plan *plan, const char *variable)
+{
+	/* npm run exports the project's own .npmrc. */
+	if (getenv("npm_execpath") && text_after(variable, "npm_"))
+		return true;
+	for_each(folder, &plan->untrusted)
+		if (strstr(variable, *folder))
+			return true;
+	return false;
+}
+
+static struct strings clean_environment(const struct plan *plan, const struct strings *folders)
+{
+	struct strings env = { 0 };
+
+	for (char **variable = environ; *variable; variable++)
+		if (!is_tainted(plan, *variable))
+			vector_push(plan->arena, &env, *variable);
+	environment_put(plan->arena, &env, "PWD=/");
+	environment_put(plan->arena, &env,
+	                text_format(plan->arena, "PATH=%s", text_join(plan->arena, folders, ":")));
+	return env;
+}
+
+static pid_t spawn(const char *program, const char *const *argv, const struct strings *env,
+                   int output)
+{
+	posix_spawn_file_actions_t actions;
+	pid_t pid = -1;
+
+	posix_spawn_file_actions_init(&actions);
+	errno = posix_spawn_file_actions_addchdir_np(&actions, "/") ?:
+	        posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) ?:
+	        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ?:
+	        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) ?:
+	        posix_spawn(&pid, program, &actions, NULL, (char *const *)argv, (char *const *)env->items);
+	posix_spawn_file_actions_destroy(&actions);
+	return pid;
+}
+
+static const char *collect(struct arena *arena, pid_t pid, int input)
+{
+	struct buffer answer = buffer_new(arena);
+	struct pollfd ready = { .fd = input, .events = POLLIN };
+	bool complete = false;
+
+	while (!complete && fd_set_nonblocking(input) == 0 && poll(&ready, 1, PATIENCE_MS) > 0) {
+		complete = fd_read_all(input, ANSWER_MAX, &answer) == 0;
+		if (!complete && errno != EAGAIN)
+			break;
+	}
+	if (!complete)
+		kill(pid, SIGKILL);
+	return process_wait(pid) == 0 && complete ? answer.data : NULL;
+}
+
+const char *ask_tool(const struct plan *plan, const char *const *argv, struct error *err)
+{
+	struct strings all = text_split(plan->arena, getenv("PATH") ?: JAIL_PATH, ":");
+	struct strings folders = { 0 };
+	const char *program = NULL;
+	auto_close int input = -1;
+	const char *answer;
+	struct strings env;
+	int ends[2];
+	pid_t pid;
+
+	for_each(folder, &all) {
+		const char *path = path_join(plan->arena, *folder, argv[0]);
+
+		if (is_trusted(plan, *folder))
+			vector_push(plan->arena, &folders, *folder);
+		if (!program && access(path, X_OK) == 0 && is_trusted(plan, path))
+			program = path;
+	}
+	if (!program) {
+		error_set(err, 0, "", "there is no %s on your PATH outside the workspace", argv[0]);
+		return NULL;
+	}
+	if (pipe2(ends, O_CLOEXEC) < 0) {
+		error_set(err, errno, "", "cannot make a pipe");
+		return NULL;
+	}
+	input = ends[0];
+	env = clean_environment(plan, &folders);
+	pid = spawn(program, argv, &env, ends[1]);
+	fd_close(&ends[1]);
+	answer = pid < 0 ? NULL : collect(plan->arena, pid, input);
+	if (!answer)
+		error_set(err, 0, "", "%s did not tell its settings", program);
+	return answer;
+}

@@ -1,0 +1,43 @@
+/* Decides where the command may connect. The proxy enforces it, and jail why prints it. */
+#pragma once
+
+#include "policy/network_types.h"
+#include "policy/policy.h"
+
+enum network_refusal {
+	NETWORK_ALLOWED,
+	NETWORK_UNLISTED,
+	NETWORK_DENIED,
+	NETWORK_PRIVATE, /* the host is allowed, but not the address that it leads to */
+	NETWORK_METADATA,
+};
+
+struct network_verdict {
+	enum network_refusal refusal;
+	const struct value *rule; /* the one that allows or denies it, or NULL */
+};
+
+/* What is asked for. */
+struct network_target {
+	struct host host;
+	unsigned port; /* PORT_UNSTATED for a look-up, which asks whether any port is allowed */
+	bool resolved; /* address is where the name leads */
+	struct in6_addr address;
+};
+
+/* Decides on a target. An allowed name must be decided on again, once it is resolved. */
+struct network_verdict network_decide(const struct network_policy *policy,
+                                      const struct network_target *target);
+
+/* Puts that decision in a sentence. Sets *remedy to the flags that would allow it, or NULL. */
+const char *network_explain(struct arena *arena, const struct network_policy *policy,
+                            const struct network_target *target, const char **remedy);
+
+/* Returns the address that --add-host gives the name, or NULL. */
+const struct in6_addr *network_pinned(const struct network_policy *policy, const char *name);
+
+/* Tells whether the rule covers the host, whatever the port. */
+bool network_rule_covers(const struct network_rule *rule, const struct host *host);
+
+/* Tells whether the host is localhost, 127.0.0.1 or ::1, which all stand for each other. */
+bool network_is_localhost(const struct host *host);
