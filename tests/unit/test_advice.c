@@ -1,0 +1,53 @@
+/* The fix for hosts that the test machine cannot be made into. */
+#include "supervisor/advice.h"
+#include "unit.h"
+
+TEST(advice_names_the_likeliest_cause)
+{
+	static const struct {
+		int number;
+		const char *part;
+		struct host_facts facts;
+	} rows[] = {
+		{ EACCES,
+		  "profile jail \"/opt/jail\" flags=(unconfined) { userns, }",
+		  { .apparmor_restricts = true, .program = "/opt/jail" } },
+		{ EPERM,
+		  "--security-opt seccomp=unconfined",
+		  { .in_container = true, .under_seccomp = true } },
+		{ EPERM, "apparmor_parser", { .apparmor_restricts = true, .in_container = true } },
+		{ EPERM,
+		  "unprivileged_userns_clone=1",
+		  { .namespaces_root_only = true, .apparmor_restricts = true } },
+		{ ENOSYS, "RestrictNamespaces=", { .under_seccomp = true } },
+		{ ENOSPC, "max_user_namespaces=", { .namespaces_off = true } },
+		{ EINVAL, "wsl --update", { .kernel_too_old = true, .in_wsl = true } },
+		{ EPERM,
+		  "this is 5.4.0; upgrade the kernel",
+		  { .kernel_too_old = true, .kernel = "5.4.0", .in_container = true } },
+		{ EPERM, ADVICE_SEE_DOCTOR, { .in_wsl = true } },
+		{ ENOSPC, ADVICE_SEE_DOCTOR, { .in_container = true } },
+		{ ENOMEM,
+		  ADVICE_SEE_DOCTOR,
+		  { .apparmor_restricts = true, .namespaces_off = true } },
+	};
+
+	for_each_of(row, rows) {
+		struct error err = { .number = row->number };
+
+		advice_add(&row->facts, &err);
+		expect(strstr(err.remedy, row->part), "<%s> lacks <%s>", err.remedy, row->part);
+	}
+}
+
+TEST(advice_leaves_an_explained_error_alone)
+{
+	static const struct host_facts facts = { .kernel_too_old = true };
+	struct error with_remedy = { .number = EPERM, .remedy = "its own" };
+	struct error of_policy = { 0 };
+
+	advice_add(&facts, &with_remedy);
+	advice_add(&facts, &of_policy);
+	expect_text("with a remedy", with_remedy.remedy, "its own");
+	expect_text("without an errno", of_policy.remedy, "");
+}
