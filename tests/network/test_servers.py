@@ -1,0 +1,215 @@
+"""Real servers run jailed, and serve through a published port."""
+
+import contextlib
+import functools
+import os
+import re
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import MIB, PATIENCE, PYTHON, REPOSITORY, proc_status, processes
+
+CONNECTIONS = 1000
+UNIT = REPOSITORY / "contrib/systemd/jail@.service"
+
+NGINX_CONF = """
+daemon off;
+pid /tmp/nginx.pid;
+events { worker_connections 4096; }
+http {
+    access_log off;
+    client_body_temp_path /tmp/body;
+    proxy_temp_path /tmp/proxy;
+    fastcgi_temp_path /tmp/fastcgi;
+    uwsgi_temp_path /tmp/uwsgi;
+    scgi_temp_path /tmp/scgi;
+    server { listen 80 backlog=4096; root /workspace; }
+}
+"""
+
+#: Python for a server on port 80 that has accepted one `client`.
+ACCEPT = """
+import signal, socket, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+listener = socket.create_server(("", 80))
+print("listening", flush=True)
+client, _ = listener.accept()
+"""
+
+
+def needs(name, *more_folders):
+    search = os.pathsep.join(["/usr/sbin", "/usr/bin", *map(str, more_folders)])
+    return shutil.which(name, path=search) or pytest.skip(f"needs {name}: run ./dev install test")
+
+
+def allow_many_files():
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+class Server:
+    """A jailed server, and the host port that leads to its port 80."""
+
+    def __init__(self, jail, *argv):
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self.port = unused.getsockname()[1]
+        self.process = jail.popen(
+            *argv, profile="server.ini", publish=f"{self.port}:80", preexec_fn=allow_many_files
+        )
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    def await_reply(self, request, reply):
+        def replies():
+            assert self.process.poll() is None, self.process.finish()
+            with contextlib.suppress(ConnectionError), self.connect() as client:
+                client.sendall(request)
+                return client.recv(100).startswith(reply)
+
+        assert processes.eventually(replies)
+
+    @functools.cached_property
+    def proxy(self):
+        """The proxy's folder in /proc."""
+        folders = [Path(f"/proc/{pid}") for pid in processes.descendants(self.process.pid)]
+        (found,) = [f for f in folders if (f / "cmdline").read_bytes().startswith(b"jail-proxy")]
+        return found
+
+    def proxy_memory(self):
+        return int(proc_status((self.proxy / "status").read_text())["RssAnon"].split()[0]) * 1024
+
+    def bear(self, *argv):
+        """Run a load generator twice, and return what it printed each time.
+
+        The proxy's memory must stay small during both, and not grow from the first to the second.
+        """
+        idle, outputs, peaks = self.proxy_memory(), [], []
+        for _ in range(2):
+            with subprocess.Popen(
+                ["timeout", "60", *map(str, argv)],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                preexec_fn=allow_many_files,
+            ) as load:
+                peaks.append(idle)
+                while load.poll() is None:
+                    peaks[-1] = max(peaks[-1], self.proxy_memory())
+                    time.sleep(0.02)
+                outputs.append(load.stdout.read())
+            assert load.returncode == 0, outputs[-1]
+        assert max(peaks) - idle < 2 * MIB
+        assert peaks[1] - peaks[0] < MIB / 2
+        return outputs
+
+    def stop(self):
+        """End a server that handles SIGTERM, and that the jail has refused nothing."""
+        self.process.terminate()
+        done = self.process.finish()
+        assert done.ending == (0, "exited"), done.stderr
+        assert [d for d in done.report["denials"] if d["kind"] != "syscall"] == []
+        assert done.report["warnings"] == []
+        return done
+
+
+def read_to_end(client):
+    with client.makefile("rb") as stream:
+        return stream.read()
+
+
+@pytest.mark.slow
+def test_nginx_serves_a_thousand_connections(jail):
+    wrk = needs("wrk")
+    jail.write(
+        "nginx", Path(needs("nginx", REPOSITORY / "build/nginx/usr/sbin")).read_bytes(), 0o755
+    )
+    jail.write("nginx.conf", NGINX_CONF)
+    jail.write("index.html", "x" * 4096)
+    server = Server(jail, "./nginx", "-e", "stderr", "-c", "/workspace/nginx.conf")
+    server.await_reply(b"GET / HTTP/1.0\r\n\r\n", b"HTTP/1.1 200")
+
+    url = f"http://127.0.0.1:{server.port}/"
+    for output in server.bear(wrk, "-t1", f"-c{CONNECTIONS}", "-d2s", "--timeout=10s", url):
+        assert not re.search("Socket errors|Non-2xx", output), output
+        assert int(re.search(r"(\d+) requests in", output)[1]) > CONNECTIONS
+    assert server.stop().stderr == ""
+
+
+@pytest.mark.slow
+def test_redis_serves_a_thousand_connections(jail):
+    benchmark = needs("redis-benchmark")
+    # Debian's redis-server is such a link, in a package that would start a service.
+    (jail.workspace / "redis-server").symlink_to(needs("redis-check-rdb"))
+    server = Server(jail, "./redis-server", "--port", "80", "--save", "", "--tcp-backlog", "4096")
+    server.await_reply(b"PING\r\n", b"+PONG")
+
+    requests = 30_000
+    server.bear(benchmark, "-p", server.port, "-c", CONNECTIONS, "-n", requests, "-t", "incr", "-q")
+    with server.connect() as client:
+        client.sendall(b"GET counter:__rand_int__\r\nQUIT\r\n")
+        assert int(read_to_end(client).split()[1]) == 2 * requests
+    assert "Received SIGTERM" in server.stop().stdout
+
+
+def test_the_server_answers_a_client_that_has_finished_sending(jail):
+    server = Server(jail, PYTHON, "-Sc", ACCEPT + "client.sendall(client.makefile('rb').read())")
+    server.process.read_line()
+    data = os.urandom(4 * MIB)
+    with server.connect() as client:
+        client.sendall(data)
+        client.shutdown(socket.SHUT_WR)
+        assert read_to_end(client) == data
+    assert server.process.finish().status == 0
+
+
+def test_the_server_hears_a_client_after_it_has_finished_sending(jail):
+    script = "client.shutdown(socket.SHUT_WR); print(len(client.makefile('rb').read()))"
+    server = Server(jail, PYTHON, "-Sc", ACCEPT + script)
+    server.process.read_line()
+    with server.connect() as client:
+        assert read_to_end(client) == b""
+        client.sendall(bytes(4 * MIB))
+    assert int(server.process.finish().output) == 4 * MIB
+
+
+def test_sigterm_reaches_the_server_and_jail_waits_while_it_drains(jail):
+    script = """
+signal.sigwait([signal.SIGTERM])
+print("draining", flush=True)
+client.sendall(client.recv(100).upper())
+sys.exit(3)
+"""
+    server = Server(jail, PYTHON, "-Sc", ACCEPT + script)
+    server.process.read_line()
+    with server.connect() as client:
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.read_line() == "draining"
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.process.wait(1.5)
+        client.sendall(b"last request")
+        assert read_to_end(client) == b"LAST REQUEST"
+    assert server.process.finish().ending == (3, "exited")
+
+
+def test_systemd_accepts_the_unit(programs, tmp_path):
+    text = UNIT.read_text()
+    assert {"Delegate=yes", "KillMode=mixed"} <= set(text.splitlines())
+
+    def complaints(unit):
+        # systemd checks that the program exists, and jail is not installed.
+        path = tmp_path / "jail@cache.service"
+        path.write_text(unit.replace("ExecStart=jail ", f"ExecStart={programs.jail} "))
+        argv = [needs("systemd-analyze"), "verify", "--man=no", path]
+        done = subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE)
+        return done.returncode, [line for line in done.stderr.splitlines() if path.name in line]
+
+    assert complaints(text) == (0, [])
+    assert complaints(text.replace("KillMode=mixed", "KillMode=mixd"))[1]
