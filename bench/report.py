@@ -26,14 +26,15 @@ def table(scenario: Scenario, rounds: int, timings: Mapping[str, Mapping[str, Ti
     lines = [
         f"{scenario.title}, {rounds:,} runs each:",
         "",
-        f"| caller | launcher | median | 99th percentile | median / {scenario.baseline} |",
-        "| --- | --- | ---: | ---: | ---: |",
+        f"| caller | launcher | median | 99th percentile | median / {scenario.baseline}"
+        f" | median - {scenario.baseline} |",
+        "| --- | --- | ---: | ---: | ---: | ---: |",
     ]
     for caller, by_contender in timings.items():
         baseline = by_contender[scenario.baseline].median
         lines += [
             f"| {caller} | {name} | {timing.median * 1000:.2f} ms | {timing.p99 * 1000:.2f} ms"
-            f" | {timing.median / baseline:.2f} |"
+            f" | {timing.median / baseline:.2f} | {(timing.median - baseline) * 1000:+.2f} ms |"
             for name, timing in by_contender.items()
         ]
     return "\n".join(lines)

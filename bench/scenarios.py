@@ -2,15 +2,20 @@
 
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import jail
 
-from . import launchers, process
+from . import launchers, process, tcp
 from .callers import Site
-from .measure import Contenders
+from .measure import Contenders, SetUp
+
+# Read now, since the checkout may lie in a home that the caller cannot enter.
+TCP_CLIENT = Path(tcp.__file__).read_text()
 
 
 @dataclass(frozen=True)
@@ -18,34 +23,79 @@ class Scenario:
     """One job, done in several ways. Ratios are to the contender that `baseline` names."""
 
     title: str
-    contenders: Callable[[Site], Contenders]
+    contenders: SetUp
     baseline: str
     rounds: int
 
 
-def start_up(site: Site) -> Contenders:
+@contextmanager
+def start_up(site: Site) -> Iterator[Contenders]:
     """Run a program that does nothing, which leaves the launcher's own cost."""
     command = ["true"]
-    return {
+    yield {
         "no jail": partial(process.run, launchers.bare(command)),
         "jail": partial(process.run, launchers.jail(site, command)),
         "bubblewrap": partial(process.run, launchers.bubblewrap(site, command)),
     }
 
 
-def python_call(site: Site) -> Contenders:
+@contextmanager
+def python_call(site: Site) -> Iterator[Contenders]:
     """Run the same program as a Python harness does, which adds the package's own cost."""
     os.environ["JAIL_BINARY"] = str(site.jail)
     command = ["true"]
     standard = partial(subprocess.run, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-    return {
+    yield {
         "no jail": partial(standard, launchers.bare(command)),
         "jail.run": partial(jail.run, command, **standard.keywords),
         "bubblewrap": partial(standard, launchers.bubblewrap(site, command)),
     }
 
 
+@contextmanager
+def settings(site: Site) -> Iterator[Contenders]:
+    """Start jails that each differ from the default in one way."""
+    large = site.workspace.with_name("large")
+    for folder in range(100):
+        (large / str(folder)).mkdir(parents=True)
+        for file in range(1000):
+            os.mknod(large / f"{folder}/{file}")
+    variants = {
+        "default": [],
+        "`--profile py.ini`": ["--profile", "py.ini"],
+        "`--allow-net`": ["--allow-net", "a.test,*.b.test:8443"],
+        "100,000 files": ["--workspace", str(large)],
+    }
+    yield {
+        name: partial(process.run, launchers.jail(site, ["true"], options))
+        for name, options in variants.items()
+    }
+
+
+@contextmanager
+def download(size: int, site: Site) -> Iterator[Contenders]:
+    """Connect to a server on the host's loopback, and read that many bytes from it."""
+    with tcp.server() as port:
+
+        def client(host: str) -> list[str]:
+            return ["python3", "-Sc", TCP_CLIENT, host, str(port), str(size)]
+
+        rules = ["--allow-net", f"server.test:{port}", "--add-host", "server.test:127.0.0.1"]
+        with (
+            tcp.client(launchers.bare(client("127.0.0.1"))) as direct,
+            tcp.client(launchers.jail(site, client("server.test"), rules)) as jailed,
+        ):
+            yield {"no jail": direct, "jail": jailed}
+
+
 SCENARIOS = {
-    "start-up": Scenario("Start-up of `true`", start_up, baseline="bubblewrap", rounds=1000),
-    "python": Scenario("`true` from Python", python_call, baseline="bubblewrap", rounds=1000),
+    "start-up": Scenario("Start-up of `true`", start_up, baseline="bubblewrap", rounds=500),
+    "python": Scenario("`true` from Python", python_call, baseline="bubblewrap", rounds=500),
+    "settings": Scenario("Start-up with other settings", settings, baseline="default", rounds=200),
+    "connection": Scenario(
+        "A connection that fetches one byte", partial(download, 1), baseline="no jail", rounds=2000
+    ),
+    "transfer": Scenario(
+        "A download of 128 MiB", partial(download, 128 << 20), baseline="no jail", rounds=20
+    ),
 }
