@@ -95,8 +95,14 @@ linked from the jail's home. :_INSIDE_ gives it another place; there, ~ is the
 jail's home. A path that holds a colon needs another at its end.
 
 A granted path must exist, except that a missing *write* folder in the workspace
-is created. A missing *hide* or *protect* path is not an error. A profile file
-that lies in a writable place is read-only in the jail.
+is created. A profile file that lies in a writable place is read-only in the
+jail.
+
+*hide* and *protect* also take a path as the command sees it, such as
+_/workspace/.env_. Patterns are not expanded: a path with \* or ? that names no
+file is an error. Any other missing path is an error for the flag *--deny-read*,
+but not for *hide* in a profile, nor for *protect* or *--deny-write*. A
+protected path that appears during the run is not protected, and *jail* warns.
 
 These cannot be the workspace or a grant, however they are spelled or linked:
 
@@ -107,6 +113,34 @@ These cannot be the workspace or a grant, however they are spelled or linked:
 A jailed command may have made any link in the workspace or in a *write* path.
 So a *write* grant cannot pass through such a link, and a *read* grant cannot
 leave that folder by one.
+
+# NETWORK RULES
+
+An item of *allow* or *deny* in [network] is _HOST_, _HOST_:_PORT_ or _HOST_:\*.
+Without a port, *allow* means 80 and 443, and *deny* every port. _HOST_ is:
+
+A name
+	Letter case and a final dot do not matter, and it may be international.
+
+\*._NAME_
+	Every name below _NAME_, but not _NAME_ itself.
+
+An address or a network
+	Such as 10.1.2.3, 10.0.0.0/8 or fd00::/8. With a port, IPv6 goes in
+	brackets. Spellings such as 127.1 and 0x7f000001 are errors.
+
+localhost
+	The host's own loopback, on a stated port or on 80 and 443.
+
+\*
+	Every name and every public address.
+
+A URL is read as its host and port. One with a path or a user is an error.
+
+A name that leads to a loopback, private or link-local address is refused,
+unless a rule covers that address too, or *hosts* gives it. Cloud metadata
+services are always refused. _docs/network.md_, installed with the
+documentation, has the rest.
 
 # KEYS
 
@@ -159,4 +193,4 @@ The socket families that work are Unix, IPv4, IPv6 and route netlink.
 
 # SEE ALSO
 
-*jail*(1), *syscalls*(2)
+*jail*(1), *jail-service*(7), *syscalls*(2)

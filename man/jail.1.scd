@@ -28,8 +28,15 @@ promises and where its protection ends.
 The options of *run* end at the first word that is not one, and the rest reaches
 _CMD_ unchanged. A _CMD_ without a slash is looked up on the jail's *PATH*.
 
-The _KIND_ of *why* is *read* or *write* with a path, *syscall* with the name of
-a call, or *env* with the name of a variable.
+The _KIND_ of *why* is *read* or *write* with a path, *connect* with
+_HOST_[:_PORT_] or a URL, *syscall* with the name of a call, or *env* with the
+name of a variable. *connect* assumes port 443. It looks no name up, so an
+allowed name may yet be refused for its address.
+
+*doctor* tries each mechanism for real, and prints *ok*, *warn* for one that
+*jail* can do without, or *FAIL*, with the fix. A run that fails for such a
+cause gives the same advice. With *--json* it prints *ok* and *checks*, each
+with *name*, *ok*, *required*, *detail* and *fix*.
 
 # SETTINGS
 
@@ -41,6 +48,12 @@ cleared by an empty value. A flag cannot be abbreviated.
 # OTHER OPTIONS
 
 ; describe: options
+Two of these serve programs that start *jail*. *--args-fd* keeps words off the
+command line, which other users can read. It comes last, once, and takes up to
+16 MiB. *--control-fd* takes a socket, on which each byte is a signal's number.
+Together with *--report-fd*, it leaves a failure to start to the report, and
+*jail* prints nothing about it.
+
 # INSIDE THE JAIL
 
 The root is read-only. Besides the workspace, and what the policy grants, it
@@ -59,12 +72,43 @@ holds:
 With *--root*, that tree takes the place of the first two, without its _/dev_,
 _/sys_ and _/run_, and *--tool* has no effect.
 
-Git gets your name and address, and none of your other configuration. If the
-workspace is a linked worktree or a submodule, its repository comes with it.
-
 The environment holds *PATH*, *HOME* and *LANG*=C.UTF-8, then the variables of
 yours that *--allow-env* names, then those of *--env*. A locale that would not
 load inside is left out.
+
+## Tools
+
+*--tool* finds a program on your *PATH*, and brings in its installation,
+read-only, with each link on the way and a script's interpreter. Its folder goes
+on the jail's *PATH*. This serves pyenv, uv, conda, nvm and rustup. A Python
+also brings the versions that pyenv and uv keep, and what *pip install --user*
+installed. A virtualenv in the workspace can choose among your own Pythons, and
+bring in nothing else. A missing program is an error for the flag, and is passed
+over in a profile.
+
+## Git
+
+Git gets your name and address, and none of your other configuration. If the
+workspace is a linked worktree or a submodule, and its repository points back at
+it, the repository comes too.
+
+By default _.git/hooks_ and _.git/config_ are protected, in that repository as
+well. So commits work, but *git config* and *git remote add* do not. *jail*
+warns if the command wrote another file that can make git on the host run a
+program, such as the configuration of a nested repository.
+
+If the host replaces a protected or hidden path during a run, *jail* guards it
+again and warns, or else ends the jail.
+
+## Network
+
+With *--allow-net* or *--allow-registry*, any TCP client reaches the allowed
+hosts, through a proxy that it need not know of. All else is refused at once,
+and there is no UDP. *jail-profile*(5) has the rules, and _docs/network.md_ what
+the proxy checks. *jail-service*(7) covers *--publish*.
+
+*--allow-registry* runs your own pip or npm on the host, to ask for its
+settings. So does *why connect*, when given that flag.
 
 ## Root callers
 
@@ -79,16 +123,30 @@ has no idmapped mounts, the command runs as the workspace's owner instead, and
 
 The standard streams pass through pipes of the jail's own, so they give no more
 access than they were opened with, and allow no seek. If standard output and
-standard error are one file, they share a pipe and keep their order. In place of
-your terminal, the command gets a pseudo-terminal of its own.
+standard error are one file, they share a pipe and keep their order.
+
+In place of your terminal, the command gets a pseudo-terminal of its own, so job
+control, editors, resizing, Ctrl-C and Ctrl-Z work. Your terminal's modes are
+restored afterwards. A redirected stream stays separate and unchanged.
 
 Other descriptors are closed. *--pass-fd* hands one over as it is, under the
 same number. It refuses a folder, an *O_PATH* descriptor, and any socket but a
 connected or listening Unix one that is not a datagram socket.
 
 *jail* itself writes only to standard error during a run, and starts each line
-with "jail: ". After a command that failed, it says what the jail refused and
-which flag would allow it. After one that succeeded, it prints only warnings.
+with "jail: ".
+
+# EXPLANATIONS
+
+After a command that failed, *jail* prints a line for each thing that the jail
+did to it, with the flag that would allow it: a limit reached, a full _/tmp_, a
+refused system call or connection, or a path or program that is missing, hidden
+or read-only inside. After one that succeeded, it prints only warnings. *-q*
+silences both, and the report holds both regardless.
+
+Paths and programs are recognised from English error messages at the end of the
+command's standard error, and then checked against the policy. For a command
+that fails silently, ask *jail why*.
 
 # SIGNALS
 
@@ -149,8 +207,14 @@ refusal.
 
 *denials*
 	What the jail refused, up to 64 of each kind. Each has a *kind* (*network*,
-	*syscall*, *pids*, *tmp* or *path*), a *target*, a *count*, a *message* for
-	people, and a *remedy*: the flags that would allow it, or null.
+	*syscall*, *pids*, *tmp*, *path* or *command*), a *target*, a *count*, a
+	*message* for people, and a *remedy*: the flags that would allow it, or null.
+
+*network*
+	The allowed places that the command dialled. Each has a *host*, a *port*,
+	*connections*, *failures* (attempts that did not get through), *bytes_sent*
+	and *bytes_received*. Past 1024, the rest are summed under the host \*.
+	Connections to published ports are not counted.
 
 *warnings*
 	Lines of text that deserve attention even after a success.
@@ -180,6 +244,22 @@ refusal.
 The other commands exit with 0, or with 125 on bad input. *why* exits with 1 if
 the policy does not allow it, and *doctor* if this machine cannot run a jail.
 
+# LIMITATIONS
+
+Ordinary programs can notice these:
+
+- Only the command's own user and group exist inside. *chown*(2) to another id
+  fails with *EINVAL*, not *EPERM*, as CPython's test_chown_without_permission
+  shows.
+- Unless *--cpus* is *none*, _/proc/stat_ shows no CPU use.
+- Keys reach the command only when standard input is the terminal. Otherwise a
+  prompt on _/dev/tty_ gets no answer.
+- A later program in a pipeline that reads _/dev/tty_ in line mode competes with
+  *jail* for the line.
+- Only 64-bit programs run.
+- The standard streams allow no seek, even if they were files.
+- No namespace can be made, so a program's own sandbox may not start.
+
 # EXAMPLES
 
 Run a project's tests:
@@ -195,6 +275,12 @@ jail run --workspace-mode read --allow-write out \\
     --allow-read ~/data:/data --timeout 5m ./analyze
 ```
 
+Install a project's packages, with no other network:
+
+```
+jail run --profile node --allow-registry npm npm install
+```
+
 Save a policy, and ask about it:
 
 ```
@@ -204,4 +290,5 @@ jail why --profile big.ini write .git/config
 
 # SEE ALSO
 
-*jail-profile*(5), *cgroups*(7), *namespaces*(7), *seccomp*(2), *landlock*(7)
+*jail-profile*(5), *jail-service*(7), *cgroups*(7), *namespaces*(7),
+*seccomp*(2), *landlock*(7)
