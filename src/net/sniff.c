@@ -4,10 +4,15 @@
 #include <strings.h>
 
 /* RFC 8446, sections 4.1.2 and 5.1, and RFC 6066, section 3. */
+#define TLS_FIRST_RECORD_TYPE 20
+#define TLS_LAST_RECORD_TYPE 24
 #define TLS_HANDSHAKE 22
 #define TLS_CLIENT_HELLO 1
 #define TLS_VERSION_AND_RANDOM 34
 #define TLS_SERVER_NAME 0
+
+/* RFC 9110, section 5.6.2. */
+#define HTTP_TOKEN_SYMBOLS "!#$%&'*+-.^_`|~"
 
 /* Reading past the end yields nothing, and is remembered. */
 struct cursor {
@@ -178,10 +183,16 @@ static enum sniff_result sniff_http(struct arena *arena, const unsigned char *by
 
 enum sniff_protocol sniff_protocol(const unsigned char *bytes, size_t length)
 {
-	if (length > 0 && bytes[0] == TLS_HANDSHAKE)
+	if (length == 0)
+		return SNIFF_HTTP;
+	/* Some servers pass over a warning that comes before the hello. */
+	if (bytes[0] >= TLS_FIRST_RECORD_TYPE && bytes[0] <= TLS_LAST_RECORD_TYPE)
 		return SNIFF_TLS;
 	/* Servers skip blank lines, and take any token for a method. */
-	return length == 0 || isspace(bytes[0]) || isalpha(bytes[0]) ? SNIFF_HTTP : SNIFF_OTHER;
+	if (isspace(bytes[0]) || isalnum(bytes[0]) ||
+	    memchr(HTTP_TOKEN_SYMBOLS, bytes[0], strlen(HTTP_TOKEN_SYMBOLS)))
+		return SNIFF_HTTP;
+	return SNIFF_OTHER;
 }
 
 enum sniff_result sniff_host(const unsigned char *bytes, size_t length, struct host *host)
