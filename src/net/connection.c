@@ -79,8 +79,11 @@ static void finish(struct hub *hub, struct connection *connection, bool reset)
 
 static void give_up(struct hub *hub, struct connection *connection)
 {
+	bool blames_upstream = connection->route.tunnelled && !hub->closing;
+
 	if (!connection->published)
-		hub_tell(hub, EVENT_UNREACHABLE, &connection->target, 0, 0);
+		hub_tell(hub, blames_upstream ? EVENT_NO_TUNNEL : EVENT_UNREACHABLE,
+		         &connection->target, 0, 0);
 	finish(hub, connection, true);
 }
 
@@ -92,7 +95,7 @@ static void refuse(struct hub *hub, struct connection *connection, enum network_
 	enter(hub, connection, REFUSING, REFUSAL_TIME);
 }
 
-/* Package managers retry after a reset, for minutes. A refusal in their own protocol ends that. */
+/* A client takes a reset for bad luck. A refusal in its own protocol says what happened. */
 static void say_no(struct hub *hub, struct connection *connection, bool overdue)
 {
 	static const char access_denied[] = "\x15\x03\x03\x00\x02\x02\x31";
@@ -209,8 +212,7 @@ static void await_dial(struct hub *hub, struct connection *connection, bool over
 
 	if (poll(&state, 1, 0) <= 0 && !overdue)
 		return;
-	/* A server may accept, speak and reset before this looks. What it said must still arrive.
-	 */
+	/* A server may accept, speak and reset before this looks. Its words must still arrive. */
 	if (state.revents == 0 ||
 	    (state.revents & POLLERR &&
 	     (ioctl(connection->server, FIONREAD, &queued) < 0 || queued == 0))) {
@@ -239,6 +241,15 @@ static bool is_overdue(const struct connection *connection)
 	return connection->deadline != NEVER && connection->deadline <= clock_now();
 }
 
+/* Once the jail has gone, a connection is worth opening only for what was sent into it. */
+static bool is_abandoned(const struct hub *hub, const struct connection *connection)
+{
+	int queued = 0;
+
+	return hub->closing && connection->state < OPEN &&
+	       (ioctl(connection->client, FIONREAD, &queued) < 0 || queued == 0);
+}
+
 /* Each state leads only to a later one, so one pass goes as far as the connection can. */
 static void advance(struct hub *hub, struct waiter *waiter)
 {
@@ -250,8 +261,10 @@ static void advance(struct hub *hub, struct waiter *waiter)
 		await_dial(hub, connection, is_overdue(connection));
 	if (connection->state == TUNNELLING)
 		await_tunnel(hub, connection, is_overdue(connection));
+	if (is_abandoned(hub, connection))
+		give_up(hub, connection);
 	if (connection->state == OPEN && !connection->vetted)
-		vet(hub, connection, is_overdue(connection));
+		vet(hub, connection, is_overdue(connection) || hub->closing);
 	if (connection->state == OPEN)
 		relay(hub, connection);
 	if (connection->state == REFUSING)

@@ -8,6 +8,7 @@ enum network_event_kind {
 	EVENT_MALFORMED,   /* its TLS hello or HTTP request could not be read */
 	EVENT_OVERLOAD,    /* too many connections */
 	EVENT_UNREACHABLE, /* allowed, but it did not resolve or answer */
+	EVENT_NO_TUNNEL,   /* allowed, but the upstream proxy did not carry it */
 	EVENT_CLOSED,      /* it was reached */
 };
 

@@ -51,6 +51,14 @@ static int start_proxy(struct gateway *gateway, struct proxy_orders *orders, str
 	return message.head.type == MESSAGE_READY ? 0 : message_to_error(&message, err);
 }
 
+/* As curl reads them: the lower-case name first, and an empty value as none. */
+static const char *proxy_variable(const char *lower, const char *upper)
+{
+	const char *value = getenv(lower);
+
+	return value && value[0] != '\0' ? value : getenv(upper);
+}
+
 int gateway_open(struct gateway *gateway, const struct plan *plan,
                  const struct process_title *title, const struct ids *ids, int init,
                  struct error *err)
@@ -67,8 +75,8 @@ int gateway_open(struct gateway *gateway, const struct plan *plan,
 
 	gateway->policy = &plan->network;
 	if (plan->network.allow.count > 0 &&
-	    upstream_parse(plan->arena, getenv("https_proxy") ?: getenv("HTTPS_PROXY"),
-	                   getenv("no_proxy") ?: getenv("NO_PROXY"), &orders.upstream, err) < 0)
+	    upstream_parse(plan->arena, proxy_variable("https_proxy", "HTTPS_PROXY"),
+	                   proxy_variable("no_proxy", "NO_PROXY"), &orders.upstream, err) < 0)
 		return -1;
 	while (opened < ports->count &&
 	       (published[opened] = publish(&ports->items[opened], err)) >= 0)
@@ -125,6 +133,13 @@ static void note(const struct gateway *gateway, struct network_event *event, str
 		                                               event->kind == EVENT_CLOSED,
 		                                               event->kind != EVENT_CLOSED,
 		                                               event->sent, event->received });
+	}
+	if (event->kind == EVENT_NO_TUNNEL) {
+		denial.message = text_format(&arena,
+		                             "the proxy in HTTPS_PROXY opened no tunnel to %s; "
+		                             "check it, or name the host in NO_PROXY",
+		                             denial.target);
+		report_deny(report, denial);
 	}
 }
 
