@@ -1,5 +1,6 @@
 #include "plan/ask_tool.h"
 
+#include <ctype.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -14,23 +15,52 @@
 #define ANSWER_MAX MIB
 #define PATIENCE_MS 30000
 
+/* What may stand around a path in a variable. */
+#define SEPARATORS "=:,; \t\n\"'"
+
+static bool lies_outside(const struct plan *plan, const struct lookup *lookup)
+{
+	return installation_is_trusted(plan, lookup) &&
+	       !strings_contain(&plan->untrusted, lookup->file.path);
+}
+
 static bool is_trusted(const struct plan *plan, const char *path)
 {
 	struct lookup lookup;
 
 	return path[0] == '/' && lookup_path(plan->arena, path, &lookup) == 0 &&
-	       installation_is_trusted(plan, &lookup) &&
-	       !strings_contain(&plan->untrusted, lookup.file.path);
+	       lies_outside(plan, &lookup);
+}
+
+/* In the middle of a longer path or of a URL, the same letters mean another place. */
+static bool mentions(const char *variable, const char *folder)
+{
+	for (const char *at = strstr(variable, folder); at; at = strstr(at + 1, folder))
+		if (at > variable && !isalnum((unsigned char)at[-1]) &&
+		    strchr("/" SEPARATORS, at[strlen(folder)]))
+			return true;
+	return false;
 }
 
 static bool is_tainted(const struct plan *plan, const char *variable)
 {
+	struct strings words = text_split(plan->arena, variable, SEPARATORS);
+	struct lookup lookup;
+
 	/* npm run exports the project's own .npmrc. */
 	if (getenv("npm_execpath") && text_after(variable, "npm_"))
 		return true;
 	for_each(folder, &plan->untrusted)
-		if (strstr(variable, *folder))
+		if (mentions(variable, *folder))
 			return true;
+	/* A link may lead there too. A path that ends in nothing is judged by how far it came. */
+	for_each(word, &words) {
+		if ((*word)[0] != '/')
+			continue;
+		lookup_path(plan->arena, *word, &lookup);
+		if (!lies_outside(plan, &lookup))
+			return true;
+	}
 	return false;
 }
 
