@@ -7,11 +7,12 @@
 #include "wire/message.h"
 
 #define SOCKETS_AT_ONCE 32
+#define LOAD_MODULES "load the nf_tables, nft_chain_nat and nft_nat modules"
 
 struct doors {
+	const struct network_policy *policy;
 	int proxy;
 	bool redirected;
-	bool has_ipv6;
 };
 
 bool doors_needed(const struct network_policy *policy)
@@ -46,26 +47,29 @@ static int attract(const struct doors *doors, int family, struct error *err)
 	               : 1;
 }
 
-static bool is_on_loopback(const struct network_rule *rule)
+static bool is_published(const struct network_policy *policy, unsigned port)
 {
-	return network_is_localhost(&rule->host) ||
-	       (rule->host.is_address && rule->bits == 128 &&
-	        address_classify(&rule->host.address) == ADDRESS_LOOPBACK);
+	for_each(value, &policy->publish)
+		if (((const struct network_publication *)value->parsed)->port == port)
+			return true;
+	return false;
 }
 
 /* Without redirection, each allowed port needs a listener, which keeps a jailed server off it. */
 static int open_port(const struct doors *doors, const struct network_rule *rule, unsigned port,
                      struct error *err)
 {
-	bool own_address = is_on_loopback(rule) && doors->redirected;
+	bool own_address = network_rule_is_on_loopback(rule) && doors->redirected;
 
-	if (doors->redirected && !is_on_loopback(rule))
+	if (doors->redirected && !network_rule_is_on_loopback(rule))
 		return 0;
 	if (port == PORT_ANY)
-		return fail_hint(
-		        err,
-		        "name each port, or load the nf_tables, nft_chain_nat and nft_nat modules",
-		        "this kernel cannot redirect every port");
+		return fail_hint(err, "name each port, or " LOAD_MODULES,
+		                 "this kernel cannot redirect every port");
+	if (!own_address && is_published(doors->policy, port))
+		return fail_hint(err, "serve on another port inside, or " LOAD_MODULES,
+		                 "this kernel cannot both publish port %u and allow it outward",
+		                 port);
 	if (own_address && !network_is_localhost(&rule->host))
 		return listen_at(doors, rule->host.name, port, err);
 	if (listen_at(doors, own_address ? "127.0.0.1" : "0.0.0.0", port, err) < 0)
@@ -73,29 +77,32 @@ static int open_port(const struct doors *doors, const struct network_rule *rule,
 	return listen_at(doors, own_address ? "::1" : "::", port, err);
 }
 
-int doors_open(const struct network_policy *policy, int proxy, struct error *err)
+/* Names get IPv4 addresses, so IPv6 is needed inside only to dial such an address outright. */
+static bool allows_ipv6_addresses(const struct network_policy *policy)
 {
-	struct doors doors = { .proxy = proxy };
-	int redirected = 1;
-
-	if (policy->allow.count == 0)
-		return 0;
-	/* Names get IPv4 addresses, so IPv6 is needed inside only to dial such an address outright.
-	 */
 	for_each(value, &policy->allow) {
 		const struct network_rule *rule = value->parsed;
 
-		doors.has_ipv6 |= rule->kind == RULE_NETWORK &&
-		                  !IN6_IS_ADDR_V4MAPPED(&rule->host.address) &&
-		                  !is_on_loopback(rule);
+		if (rule->kind == RULE_EVERYTHING ||
+		    (rule->kind == RULE_NETWORK && !IN6_IS_ADDR_V4MAPPED(&rule->host.address) &&
+		     !network_rule_is_on_loopback(rule)))
+			return true;
 	}
-	if (doors.has_ipv6)
-		redirected = attract(&doors, AF_INET6, err);
-	if (redirected >= 0) {
-		int ipv4 = attract(&doors, AF_INET, err);
+	return false;
+}
 
-		redirected = MIN(redirected, ipv4);
-	}
+int doors_open(const struct network_policy *policy, int proxy, struct error *err)
+{
+	struct doors doors = { .policy = policy, .proxy = proxy };
+	struct error unused;
+	int redirected;
+
+	if (policy->allow.count == 0)
+		return 0;
+	/* A kernel without IPv6 refuses such connections by itself. */
+	if (allows_ipv6_addresses(policy))
+		attract(&doors, AF_INET6, &unused);
+	redirected = attract(&doors, AF_INET, err);
 	if (redirected < 0)
 		return -1;
 	doors.redirected = redirected;

@@ -88,59 +88,133 @@ static const char *string_at(struct arena *arena, const json_t *object, const ch
 	return string ? text_copy(arena, string) : NULL;
 }
 
-static void follow_pip(struct registry *registry, json_t *answer)
+static struct strings strings_at(struct arena *arena, const json_t *object, const char *key)
+{
+	const json_t *array = json_object_get(object, key);
+	struct strings strings = { 0 };
+
+	for (size_t i = 0; i < json_array_size(array); i++)
+		if (json_is_string(json_array_get(array, i)))
+			vector_push(arena, &strings,
+			            text_copy(arena, json_string_value(json_array_get(array, i))));
+	return strings;
+}
+
+/* Returns false if the answer names no index. */
+static bool follow_pip(struct registry *registry, const char *text)
 {
 	struct plan *plan = registry->plan;
+	json_t *answer = json_loads(text, 0, NULL);
 	const char *index = allow_url(registry, string_at(plan->arena, answer, "index"));
-	struct strings trusted = { 0 };
-	struct strings extra = { 0 };
-	json_t *item;
-	size_t at;
+	struct strings trusted = strings_at(plan->arena, answer, "trusted");
+	struct strings extra = strings_at(plan->arena, answer, "extra");
 
-	json_array_foreach(json_object_get(answer, "extra"), at, item) vector_push(
-	        plan->arena, &extra, allow_url(registry, json_string_value(item) ?: "/"));
-	json_array_foreach(json_object_get(answer, "trusted"), at, item)
-	        vector_push(plan->arena, &trusted, json_string_value(item) ?: "");
+	for_each(url, &extra)
+		*url = allow_url(registry, *url);
 	allow_url(registry, string_at(plan->arena, answer, "files"));
 	set(plan, "PIP_INDEX_URL", index);
 	set(plan, "UV_INDEX_URL", index);
 	set(plan, "PIP_EXTRA_INDEX_URL", text_join(plan->arena, &extra, " "));
 	set(plan, "PIP_TRUSTED_HOST", text_join(plan->arena, &trusted, " "));
 	add_certificates(plan, "PIP_CERT", string_at(plan->arena, answer, "cert"));
+	json_decref(answer);
+	return index != NULL;
 }
 
-static void follow_npm(struct registry *registry, json_t *answer)
+/* Returns the string in a line KEY = "STRING", or NULL. */
+static const char *npm_value(struct arena *arena, const char *line)
+{
+	json_t *value =
+	        json_loads(strchr(line, '=') ? strchr(line, '=') + 1 : "", JSON_DECODE_ANY, NULL);
+	const char *string =
+	        json_is_string(value) ? text_copy(arena, json_string_value(value)) : NULL;
+
+	json_decref(value);
+	return string;
+}
+
+/* Returns false if the answer names no registry. */
+static bool follow_npm(struct registry *registry, const char *text)
 {
 	struct plan *plan = registry->plan;
+	struct strings lines = text_split(plan->arena, text, "\n");
 	struct buffer npmrc = buffer_new(plan->arena);
-	const char *key;
-	json_t *item;
 
-	json_object_foreach(answer, key,
-	                    item) if (json_is_string(item) &&
-	                              (text_equal(key, "registry") ||
-	                               (key[0] == '@' && text_ends_with(key, ":registry"))))
-	        buffer_format(&npmrc, "%s=%s\n", key, allow_url(registry, json_string_value(item)));
+	for_each(line, &lines) {
+		const char *key = text_slice(plan->arena, *line, strcspn(*line, " "));
+		const char *value = npm_value(plan->arena, *line);
+
+		if (text_equal(key, "cafile"))
+			add_certificates(plan, "npm_config_cafile", value);
+		else if (value && (text_equal(key, "registry") ||
+		                   (key[0] == '@' && text_ends_with(key, ":registry"))))
+			buffer_format(&npmrc, "%s=%s\n", key, allow_url(registry, value));
+	}
 	nodes_add_file(plan, JAIL_HOME "/.npmrc", npmrc.data);
-	add_certificates(plan, "npm_config_cafile", string_at(plan->arena, answer, "cafile"));
+	return npmrc.length > 0;
 }
 
 static int add_registry(struct plan *plan, const struct value *rule, struct error *err)
 {
 	static const char *const ask_pip[] = { "python3", "-E", "-c", pip_question, NULL };
-	static const char *const ask_npm[] = {
-		"npm", "config", "list", "--json", "--no-update-notifier", NULL
-	};
+	/* Its JSON leaves out a URL that has a password. */
+	static const char *const ask_npm[] = { "npm",    "config",    "list",
+		                               "--long", "--no-json", "--no-update-notifier",
+		                               NULL };
 	struct registry registry = { plan, rule, err, false };
 	bool pip = text_equal(rule->text, "pip");
-	const char *text = ask_tool(plan, pip ? ask_pip : ask_npm, err);
-	json_t *answer = text ? json_loads(text, 0, NULL) : NULL;
+	const char *answer = ask_tool(plan, pip ? ask_pip : ask_npm, err);
 
 	if (!answer)
-		return text ? fail(err, "cannot read %s's settings", rule->text) : -1;
-	(pip ? follow_pip : follow_npm)(&registry, answer);
-	json_decref(answer);
+		return -1;
+	if (!(pip ? follow_pip : follow_npm)(&registry, answer))
+		return fail(err, "cannot read %s's settings", rule->text);
 	return registry.failed ? -1 : 0;
+}
+
+static bool may_be_refused(const struct network_policy *policy, const char *tool)
+{
+	for_each(registry, &policy->registries)
+		if (text_equal(registry->text, tool))
+			return false;
+	for_each(value, &policy->allow)
+		if (((const struct network_rule *)value->parsed)->kind == RULE_EVERYTHING)
+			return false;
+	return true;
+}
+
+/* However it is refused over HTTPS, pip tries again for 8 seconds, and npm for 70. */
+static void discourage_retries(struct plan *plan)
+{
+	if (may_be_refused(&plan->policy->network, "pip"))
+		set(plan, "PIP_RETRIES", "0");
+	if (may_be_refused(&plan->policy->network, "npm"))
+		set(plan, "npm_config_fetch_retries", "0");
+}
+
+/* A port of the jail's loopback leads either to the host or to a server inside. */
+static int check_loopback_rule(const struct network_policy *policy, const struct value *value,
+                               struct error *err)
+{
+	const struct network_rule *rule = value->parsed;
+
+	if (!network_rule_is_on_loopback(rule))
+		return 0;
+	if (rule->port == PORT_ANY)
+		return fail_hint(
+		        err, "name each port, as in localhost:5432",
+		        "the jail's own loopback cannot give way to the host's on every port");
+	for_each(published, &policy->publish) {
+		const struct network_publication *publication = published->parsed;
+
+		if (network_is_localhost(&rule->host) &&
+		    network_rule_allows_port(rule, publication->port))
+			return fail_hint(err, "serve on another port inside",
+			                 "port %u cannot be published, because the rule %s leads "
+			                 "it to the host",
+			                 publication->port, value->text);
+	}
+	return 0;
 }
 
 int egress_add(struct plan *plan, struct error *err)
@@ -149,20 +223,13 @@ int egress_add(struct plan *plan, struct error *err)
 
 	plan->network = *policy;
 	plan->network.allow = (struct values){ 0 };
-	for_each(value, &policy->allow) {
-		const struct network_rule *rule = value->parsed;
-
-		if (rule->port == PORT_ANY && network_is_localhost(&rule->host)) {
-			error_set(err, 0, "name each port, as in localhost:5432",
-			          "the jail's own loopback cannot give way to the host's on every "
-			          "port");
-			return fail_at(err, value->origin);
-		}
+	for_each(value, &policy->allow)
 		vector_push(plan->arena, &plan->network.allow, *value);
-	}
-	if (policy->allow.count + policy->registries.count > 0)
+	if (policy->allow.count + policy->registries.count > 0) {
 		for_each_of(variable, ca_variables)
 			add_certificates(plan, *variable, getenv(*variable));
+		discourage_retries(plan);
+	}
 	for_each(rule, &policy->registries) {
 		if (plan->request.asks_tools && add_registry(plan, rule, err) < 0) {
 			error_add_remedy(err,
@@ -172,5 +239,8 @@ int egress_add(struct plan *plan, struct error *err)
 			return fail_at(err, rule->origin);
 		}
 	}
+	for_each(value, &plan->network.allow)
+		if (check_loopback_rule(policy, value, err) < 0)
+			return fail_at(err, value->origin);
 	return 0;
 }

@@ -32,7 +32,14 @@ bool network_rule_covers(const struct network_rule *rule, const struct host *hos
 	       address_within(&host->address, &rule->host.address, rule->bits);
 }
 
-static bool allows_port(const struct network_rule *rule, unsigned port)
+bool network_rule_is_on_loopback(const struct network_rule *rule)
+{
+	return (rule->kind == RULE_NAME && network_is_localhost(&rule->host)) ||
+	       (rule->host.is_address && rule->bits == IPV6_BITS &&
+	        address_classify(&rule->host.address) == ADDRESS_LOOPBACK);
+}
+
+bool network_rule_allows_port(const struct network_rule *rule, unsigned port)
 {
 	if (rule->port == PORT_UNSTATED)
 		return port == PORT_UNSTATED || port == 80 || port == 443;
@@ -48,8 +55,9 @@ static const struct value *find_allow(const struct network_policy *policy, const
 	for_each(value, &policy->allow) {
 		const struct network_rule *rule = value->parsed;
 
-		if (!(explicit && rule->kind == RULE_EVERYTHING) && allows_port(rule, port) &&
-		    network_rule_covers(rule, host) && (!found || rule->vouched))
+		if (!(explicit && rule->kind == RULE_EVERYTHING) &&
+		    network_rule_allows_port(rule, port) && network_rule_covers(rule, host) &&
+		    (!found || rule->vouched))
 			found = value;
 	}
 	return found;

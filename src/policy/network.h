@@ -39,5 +39,11 @@ const struct in6_addr *network_pinned(const struct network_policy *policy, const
 /* Tells whether the rule covers the host, whatever the port. */
 bool network_rule_covers(const struct network_rule *rule, const struct host *host);
 
+/* Tells whether the rule names one loopback address, whose ports inside then lead to the host. */
+bool network_rule_is_on_loopback(const struct network_rule *rule);
+
+/* Tells whether an allow rule covers the port. PORT_UNSTATED asks whether it covers any. */
+bool network_rule_allows_port(const struct network_rule *rule, unsigned port);
+
 /* Tells whether the host is localhost, 127.0.0.1 or ::1, which all stand for each other. */
 bool network_is_localhost(const struct host *host);
