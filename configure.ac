@@ -26,6 +26,23 @@ JAIL_LIBRARY([INIH], [inih], [libinih-dev], [inih-devel])
 JAIL_LIBRARY([JANSSON], [jansson], [libjansson-dev], [jansson-devel])
 AC_SEARCH_LIBS([dlopen], [dl])
 
+dnl Loading a shared library costs each start about a fortieth of its time.
+AC_ARG_ENABLE([static-libraries], [AS_HELP_STRING([--disable-static-libraries],
+	[load the small libraries at run time, as a distribution would want])])
+dnl JAIL_PREFER_STATIC(PREFIX, library, a function in it)
+AC_DEFUN([JAIL_PREFER_STATIC], [AS_IF([test "$enable_static_libraries" != no], [
+	saved_CFLAGS=$CFLAGS saved_LIBS=$LIBS
+	static_libs=`echo "$$1_LIBS" | sed 's/-l$2/-l:lib$2.a/'`
+	CFLAGS="$CFLAGS -fPIE -pie" LIBS="$static_libs $LIBS"
+	AC_MSG_CHECKING([for a static lib$2])
+	AC_LINK_IFELSE([AC_LANG_CALL([], [$3])],
+		[$1_LIBS=$static_libs; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+	CFLAGS=$saved_CFLAGS LIBS=$saved_LIBS])])
+JAIL_PREFER_STATIC([CAP_NG], [cap-ng], [capng_apply])
+JAIL_PREFER_STATIC([MNL], [mnl], [mnl_cb_run])
+JAIL_PREFER_STATIC([INIH], [inih], [ini_parse_stream])
+JAIL_PREFER_STATIC([JANSSON], [jansson], [json_pack])
+
 dnl libseccomp compiles the filter on the machine that builds. The binary does not load it.
 AC_ARG_VAR([CC_FOR_BUILD], [C compiler for programs that run during the build])
 AS_IF([test "$cross_compiling" = yes],

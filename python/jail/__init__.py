@@ -8,7 +8,7 @@ import importlib as _importlib
 import typing as _typing
 
 from . import subprocess
-from ._report import Denial, EnforcedBy, JailError, Report, Usage
+from ._report import Denial, EnforcedBy, JailError, Report, Traffic, Usage
 from ._shell_tool import run_in_sandbox
 from .subprocess import DEVNULL, PIPE, STDOUT, run
 
@@ -20,6 +20,7 @@ __all__ = [
     "EnforcedBy",
     "JailError",
     "Report",
+    "Traffic",
     "Usage",
     "aio",
     "run",

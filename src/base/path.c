@@ -2,15 +2,16 @@
 
 char *path_join(struct arena *arena, const char *folder, const char *name)
 {
-	struct buffer joined = buffer_new(arena);
+	size_t length = name[0] == '/' ? 0 : strlen(folder);
+	size_t name_length = strlen(name);
+	char *joined = arena_alloc(arena, length + name_length + 2, 1);
 
-	if (name[0] != '/') {
-		buffer_add(&joined, folder, strlen(folder));
-		if (name[0] != '\0' && !text_ends_with(folder, "/"))
-			buffer_add(&joined, "/", 1);
-	}
-	buffer_add(&joined, name, strlen(name));
-	return joined.data;
+	if (length > 0)
+		memcpy(joined, folder, length);
+	if (length > 0 && name_length > 0 && folder[length - 1] != '/')
+		joined[length++] = '/';
+	memcpy(joined + length, name, name_length);
+	return joined;
 }
 
 char *path_normal(struct arena *arena, const char *path)

@@ -1,5 +1,7 @@
 #include "plan/guards.h"
 
+#include <unistd.h>
+
 #include "base/path.h"
 #include "plan/nodes.h"
 
@@ -141,19 +143,23 @@ static int guard_inside(struct guards *guards, enum node_kind kind, const struct
 	return 0;
 }
 
-/* A profile serves many workspaces, and a protected path may be yet to come. The rest are slips. */
-static int check_miss(enum node_kind kind, const struct value *rule, struct error *err)
+/* One policy serves many workspaces, so a path may be missing. These two can only be slips. */
+static int check_miss(const struct plan *plan, const struct value *rule, struct error *err)
 {
+	struct strings pieces = text_split(plan->arena, rule->text, ",");
+
 	if (strpbrk(rule->text, "*?"))
 		return fail_hint(err, "name each path: patterns are not expanded",
 		                 "there is no file %s", rule->text);
-	if (strchr(rule->text, ','))
-		return fail_hint(err, "put the quotes around each item, not around the list",
-		                 "there is no file \"%s\"", rule->text);
-	if (kind == NODE_HIDE && rule->origin.line == 0)
-		return fail_hint(
-		        err, "correct the path; a profile's hide may name one that does not exist",
-		        "there is no file %s to hide", rule->text);
+	for_each(piece, &pieces) {
+		const char *path = text_trim(plan->arena, *piece);
+
+		if (pieces.count > 1 && plan_expand(plan, &path, err) == 0 &&
+		    access(path, F_OK) == 0)
+			return fail_hint(err,
+			                 "put the quotes around each item, not around the list",
+			                 "there is no file \"%s\"", rule->text);
+	}
 	return 0;
 }
 
@@ -165,7 +171,7 @@ static int guard_all(struct guards *guards, enum node_kind kind, const struct va
 		if (guard(guards, kind, rule->text, rule, err) < 0 ||
 		    guard_in_repository(guards, kind, rule, err) < 0 ||
 		    guard_inside(guards, kind, rule, err) < 0 ||
-		    (!guards->matched && check_miss(kind, rule, err) < 0))
+		    (!guards->matched && check_miss(guards->plan, rule, err) < 0))
 			return fail_at(err, rule->origin);
 	}
 	return 0;

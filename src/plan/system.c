@@ -1,8 +1,7 @@
 #include "plan/system.h"
 
-#include <glob.h>
-
 #include "base/fd.h"
+#include "base/path.h"
 #include "plan/nodes.h"
 
 #define NOBODY 65534
@@ -35,8 +34,8 @@ static const char *const host_paths[] = {
 	"/etc/crypto-policies",
 	"/etc/ca-certificates/extracted",
 	"/var/lib/ca-certificates",
-	/* What Debian's Java, Maven, Python and matplotlib link to. */
-	"/etc/{java*,python3.*}",
+	/* What Debian's Maven and matplotlib link to. */
+
 	"/etc/maven/m2.conf",
 	"/etc/maven/logging",
 	"/etc/matplotlibrc",
@@ -83,18 +82,15 @@ static void add_host_path(struct plan *plan, const char *path)
 
 void system_add_host(struct plan *plan)
 {
-	for_each_of(path, host_paths) {
-		glob_t found = { 0 };
+	struct strings names = { 0 };
 
-		if (!strchr(*path, '*')) {
-			add_host_path(plan, *path);
-			continue;
-		}
-		glob(*path, GLOB_BRACE | GLOB_NOSORT, NULL, &found);
-		for (size_t i = 0; i < found.gl_pathc; i++)
-			add_host_path(plan, found.gl_pathv[i]);
-		globfree(&found);
-	}
+	for_each_of(path, host_paths)
+		add_host_path(plan, *path);
+	/* Java and Python put their version in the name. */
+	file_list(plan->arena, AT_FDCWD, "/etc", &names);
+	for_each(name, &names)
+		if (text_after(*name, "java") || text_after(*name, "python3."))
+			add_host_path(plan, path_join(plan->arena, "/etc", *name));
 }
 
 static void add_identity(struct plan *plan)

@@ -73,9 +73,8 @@ static void survey_below(struct survey *survey, const char *folder)
 	for_each(name, &names) {
 		if (!spend(survey))
 			return;
-		if (access(text_format(arena, "%s/%s/HEAD", folder, *name), F_OK) == 0)
-			survey_repository(survey, path_join(arena, folder, *name));
-		else
+		survey_repository(survey, path_join(arena, folder, *name));
+		if (access(text_format(arena, "%s/%s/HEAD", folder, *name), F_OK) < 0)
 			survey_below(survey, path_join(arena, folder, *name));
 	}
 }

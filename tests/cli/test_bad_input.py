@@ -89,15 +89,14 @@ def test_a_missing_path_is_named(jail, flag):
     assert "/no/such/path" in jail.refusal(**{flag: "/no/such/path"})
 
 
-def test_a_missing_path_may_be_protected_or_hidden_by_a_profile(jail):
-    profile = jail.write(jail.elsewhere / "p.ini", "[filesystem]\nhide = no/such/path\n")
-    assert jail.run("ls", "-A", deny_write="no/such/path", profile=profile).output == ""
+@pytest.mark.parametrize("flag", ["deny_read", "deny_write"])
+def test_a_missing_path_needs_no_denying(jail, flag):
+    assert jail.run("ls", "-A", **{flag: "no/such/path"}).output == ""
 
 
 @pytest.mark.parametrize(
     ("flag", "path", "advice"),
     [
-        ("deny_read", ".evn", "correct the path"),
         ("deny_write", "*.env", "patterns are not expanded"),
         ("deny_write", '".env, b"', "quotes around each item"),
     ],
