@@ -41,6 +41,20 @@ bool dns_parse(const unsigned char *packet, size_t length, struct dns_question *
 	return true;
 }
 
+static void mark_as_answer(unsigned char *packet, bool known)
+{
+	packet[2] = FLAG_RESPONSE | FLAG_AUTHORITATIVE | (packet[2] & FLAG_RECURSION_DESIRED);
+	packet[3] = FLAG_RECURSION_AVAILABLE | (known ? 0 : CODE_NO_SUCH_NAME);
+}
+
+bool dns_turn_away(unsigned char *packet, size_t length)
+{
+	if (length < HEADER_SIZE || packet[2] & FLAG_RESPONSE)
+		return false;
+	mark_as_answer(packet, false);
+	return true;
+}
+
 size_t dns_answer(unsigned char packet[DNS_PACKET_MAX], const struct dns_question *question,
                   const struct in_addr *address)
 {
@@ -48,8 +62,7 @@ size_t dns_answer(unsigned char packet[DNS_PACKET_MAX], const struct dns_questio
 	static const unsigned char record[] = { 0xc0, HEADER_SIZE, 0,    DNS_A, 0, 1,
 		                                0,    0,           0x0e, 0x10,  0, 4 };
 
-	packet[2] = FLAG_RESPONSE | FLAG_AUTHORITATIVE | (packet[2] & FLAG_RECURSION_DESIRED);
-	packet[3] = FLAG_RECURSION_AVAILABLE | (address ? 0 : CODE_NO_SUCH_NAME);
+	mark_as_answer(packet, address != NULL);
 	memset(packet + 6, 0, HEADER_SIZE - 6);
 	if (!address || question->type != DNS_A)
 		return question->end;

@@ -28,3 +28,6 @@ bool dns_parse(const unsigned char *packet, size_t length, struct dns_question *
  */
 size_t dns_answer(unsigned char packet[DNS_PACKET_MAX], const struct dns_question *question,
                   const struct in_addr *address);
+
+/* Turns a query that cannot be read into "no such name". Returns false if it is no query. */
+bool dns_turn_away(unsigned char *packet, size_t length);

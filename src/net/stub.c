@@ -19,25 +19,34 @@ int stub_open(struct error *err)
 	return take_fd(&fd);
 }
 
-void stub_serve(int socket, stub_resolver *resolve, void *context)
+/* Turns the query into its answer. Returns the new length, or 0 if none is due. */
+static size_t answer(unsigned char packet[DNS_PACKET_MAX], size_t length, stub_resolver *resolve,
+                     void *context)
 {
-	unsigned char packet[DNS_PACKET_MAX];
-	struct sockaddr_in client;
-	socklen_t client_size = sizeof(client);
-	ssize_t length = recvfrom(socket, packet, sizeof(packet), 0, (struct sockaddr *)&client,
-	                          &client_size);
 	struct dns_question question;
 	struct in_addr address;
 	struct error unused;
 	struct host host;
 	bool known;
 
-	if (length < 0 || !dns_parse(packet, (size_t)length, &question))
-		return;
+	if (!dns_parse(packet, length, &question))
+		return dns_turn_away(packet, length) ? length : 0;
 	/* Reverse and service look-ups are no attempt to reach a host. */
 	known = (question.type == DNS_A || question.type == DNS_AAAA) &&
 	        host_parse(question.name, &host, &unused) == 0 && !host.is_address &&
 	        resolve(context, &host, &address);
-	sendto(socket, packet, dns_answer(packet, &question, known ? &address : NULL), 0,
-	       (struct sockaddr *)&client, client_size);
+	return dns_answer(packet, &question, known ? &address : NULL);
+}
+
+void stub_serve(int socket, stub_resolver *resolve, void *context)
+{
+	unsigned char packet[DNS_PACKET_MAX];
+	struct sockaddr_in client;
+	socklen_t client_size = sizeof(client);
+	ssize_t received = recvfrom(socket, packet, sizeof(packet), 0, (struct sockaddr *)&client,
+	                            &client_size);
+	size_t length = received > 0 ? answer(packet, (size_t)received, resolve, context) : 0;
+
+	if (length > 0)
+		sendto(socket, packet, length, 0, (struct sockaddr *)&client, client_size);
 }

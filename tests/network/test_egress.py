@@ -134,17 +134,16 @@ def test_udp_goes_nowhere(jail, internet):
 
 
 def test_an_odd_name_is_refused_without_a_wait(jail, internet):
-    code = """if True:
-        import socket, time
-        start = time.monotonic()
-        for name in [b"a b.test", b"a*b.test", b"\\xc3\\xbc.test", b"a/b.test", b"-.test"]:
-            try:
-                print(socket.getaddrinfo(name, 80))
-            except socket.gaierror:
-                pass
-        print(time.monotonic() - start < 2)
+    code = r"""if True:
+        import socket
+        stub = socket.socket(type=socket.SOCK_DGRAM)
+        stub.settimeout(2)
+        stub.connect((open("/etc/resolv.conf").read().split()[1], 53))
+        for label in [b"a*b", b"a b", b"a-b"]:
+            stub.send(b"\0\1\1\0\0\1\0\0\0\0\0\0\3" + label + b"\4test\0\0\1\0\1")
+            print("refused" if stub.recv(512)[3] & 15 else "found")
     """
-    assert jail.python(code, allow_net="site.test").output == "True"
+    assert jail.python(code, allow_net="*.test").output.split() == ["refused", "refused", "found"]
 
 
 def test_a_host_that_is_down_is_a_failure_and_no_denial(jail, internet):
