@@ -190,7 +190,7 @@ enum sniff_protocol sniff_protocol(const unsigned char *bytes, size_t length)
 		return SNIFF_TLS;
 	/* Servers skip blank lines, and take any token for a method. */
 	if (isspace(bytes[0]) || isalnum(bytes[0]) ||
-	    memchr(HTTP_TOKEN_SYMBOLS, bytes[0], strlen(HTTP_TOKEN_SYMBOLS)))
+	    (bytes[0] != '\0' && strchr(HTTP_TOKEN_SYMBOLS, bytes[0])))
 		return SNIFF_HTTP;
 	return SNIFF_OTHER;
 }
