@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(CAP_NG_CFLAGS) $(MNL_CFLAGS) $(INIH_CFLAGS) \
-	$(JANSSON_CFLAGS)
+	$(JANSSON_CFLAGS) $(GIT2_CFLAGS)
 AM_CFLAGS = $(JAIL_CFLAGS)
 AM_LDFLAGS = $(JAIL_LDFLAGS)
 LDADD = libjail.a $(CAP_NG_LIBS) $(MNL_LIBS) $(INIH_LIBS) $(JANSSON_LIBS)
@@ -13,7 +13,7 @@ include src/sources.am
 nodist_libjail_a_SOURCES = generated/profiles.c generated/syscall_table.c
 
 profiles = profiles/default.ini profiles/py.ini profiles/node.ini profiles/deno.ini \
-	profiles/build.ini profiles/server.ini
+	profiles/build.ini profiles/server.ini profiles/agent.ini
 exampledir = $(pkgdatadir)/profiles
 dist_example_DATA = $(profiles)
 dist_doc_DATA = README.md SECURITY.md ARCHITECTURE.md LICENSE

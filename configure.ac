@@ -24,6 +24,8 @@ JAIL_LIBRARY([CAP_NG], [libcap-ng], [libcap-ng-dev], [libcap-ng-devel])
 JAIL_LIBRARY([MNL], [libmnl], [libmnl-dev], [libmnl-devel])
 JAIL_LIBRARY([INIH], [inih], [libinih-dev], [inih-devel])
 JAIL_LIBRARY([JANSSON], [jansson], [libjansson-dev], [jansson-devel])
+dnl Only its headers: jail diff loads it when it runs.
+JAIL_LIBRARY([GIT2], [libgit2], [libgit2-dev], [libgit2-devel])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 dnl Loading a shared library costs each start about a fortieth of its time.

@@ -54,7 +54,8 @@ int loop_turn(struct loop *loop)
 		const struct loop_wait *wait = &loop->waits.items[i];
 		const struct pollfd *polled = &loop->polled.items[i];
 
-		if (wait->fd ? polled->revents && *wait->fd == polled->fd : now >= wait->deadline)
+		if (wait->handler &&
+		    (wait->fd ? polled->revents && *wait->fd == polled->fd : now >= wait->deadline))
 			wait->handler(wait->context);
 	}
 	loop->waits.count = 0;

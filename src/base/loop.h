@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/vector.h"
 
+/* NULL where it is enough that the turn ends. */
 typedef void loop_handler(void *context);
 
 /* Starts out as { 0 }. */

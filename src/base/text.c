@@ -136,6 +136,23 @@ char *text_join(struct arena *arena, const struct strings *strings, const char *
 	return joined.data;
 }
 
+struct buffer text_percent_decode(struct arena *arena, const char *text)
+{
+	struct buffer plain = buffer_new(arena);
+
+	for (; *text; text++) {
+		char next = *text;
+
+		if (next == '%' && isxdigit((unsigned char)text[1]) &&
+		    isxdigit((unsigned char)text[2])) {
+			next = (char)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16);
+			text += 2;
+		}
+		buffer_add(&plain, &next, 1);
+	}
+	return plain;
+}
+
 bool text_to_number(const char *text, uint64_t max, uint64_t *number)
 {
 	uint64_t value = 0;

@@ -48,6 +48,9 @@ struct strings text_split(struct arena *arena, const char *text, const char *sep
 /* Joins strings with a separator between them. */
 char *text_join(struct arena *arena, const struct strings *strings, const char *separator);
 
+/* Turns each %XX into its byte. */
+struct buffer text_percent_decode(struct arena *arena, const char *text);
+
 /* Reads a string of decimal digits and nothing else, whose value is at most max. */
 bool text_to_number(const char *text, uint64_t max, uint64_t *number);
 /* Finds the line that starts with label, as in /proc/PID/status. Returns its rest, or NULL. */

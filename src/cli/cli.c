@@ -8,6 +8,9 @@
 #include "supervisor/report.h"
 
 const struct cli_option cli_options[OPTION_COUNT] = {
+	[OPTION_CHANGES] = { "changes", 0, "DIR",
+	                     "Folder for the change set of copy mode; a later run can continue "
+	                     "it" },
 	[OPTION_REPORT] = { "report", 0, "FILE", "Write the JSON report to a file" },
 	[OPTION_REPORT_FD] = { "report-fd", 0, "N", "Write the JSON report to a descriptor" },
 	[OPTION_PASS_FD] = { "pass-fd", 0, "N",
@@ -18,18 +21,23 @@ const struct cli_option cli_options[OPTION_COUNT] = {
 	[OPTION_CONTROL_FD] = { "control-fd", 0, "N",
 	                        "Send s to this socket once the command runs, and take each byte "
 	                        "from it as a signal for the command" },
+	[OPTION_APPROVE_FD] = { "approve-fd", 0, "N",
+	                        "Send each request for approval to this socket as a line of JSON, "
+	                        "and read y or n" },
 	[OPTION_ARGV0] = { "argv0", 0, "NAME", "What the command sees as its own name" },
 	[OPTION_EXACT_ENV] = { "exact-env", 0, NULL,
 	                       "Give the command only the variables that are set, not even PATH or "
 	                       "HOME" },
 	[OPTION_QUIET] = { "quiet", 'q', NULL,
-	                   "Do not explain what the jail did to a command that failed" },
+	                   "Print no explanations and no warnings; the report still has them" },
+	[OPTION_STAT] = { "stat", 0, NULL, "Print a line for each changed path" },
 	[OPTION_JSON] = { "json", 0, NULL, "Print JSON" },
 	[OPTION_HELP] = { "help", 'h', NULL, "Show this help" },
 };
 
 const struct command *const commands[] = { &run_cli,    &check_cli,    &why_cli,
-	                                   &doctor_cli, &profiles_cli, NULL };
+	                                   &doctor_cli, &profiles_cli, &diff_cli,
+	                                   &apply_cli,  &discard_cli,  NULL };
 
 bool cli_takes(const struct command *command, enum option_id id)
 {

@@ -7,14 +7,17 @@
 
 /* The options that are not settings. */
 enum option_id {
+	OPTION_CHANGES,
 	OPTION_REPORT,
 	OPTION_REPORT_FD,
 	OPTION_PASS_FD,
 	OPTION_ARGS_FD,
 	OPTION_CONTROL_FD,
+	OPTION_APPROVE_FD,
 	OPTION_ARGV0,
 	OPTION_EXACT_ENV,
 	OPTION_QUIET,
+	OPTION_STAT,
 	OPTION_JSON,
 	OPTION_HELP,
 	OPTION_COUNT,
@@ -53,7 +56,8 @@ struct command {
 };
 
 /* Each is defined in the file of its name. */
-extern const struct command run_cli, check_cli, why_cli, doctor_cli, profiles_cli;
+extern const struct command run_cli, check_cli, why_cli, doctor_cli, profiles_cli, diff_cli,
+        apply_cli, discard_cli;
 
 /* NULL ends it. */
 extern const struct command *const commands[];

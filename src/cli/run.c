@@ -3,62 +3,23 @@
 
 #include "base/fd.h"
 #include "cli/cli.h"
+#include "cli/descriptors.h"
 #include "cli/report_file.h"
+#include "cli/review.h"
 #include "plan/grants.h"
 #include "policy/environment.h"
 #include "policy/load.h"
-#include "supervisor/streams.h"
 
 struct job {
 	const struct invocation *invocation;
 	const char *report_path; /* NULL once it has been tried */
 	int report_file;
-	int report_fd;
-	int control;
+	struct descriptors fds;
 	struct policy policy;
 	struct plan plan;
+	struct set changes;
 	struct start start;
 };
-
-/* Before jail opens anything, so that each number is the caller's. */
-static int take_descriptors(struct job *job, struct error *err)
-{
-	const char *report = cli_option(job->invocation, OPTION_REPORT_FD);
-	const char *control = cli_option(job->invocation, OPTION_CONTROL_FD);
-	int report_fd = -1;
-	int fd;
-
-	if (report && cli_parse_fd(OPTION_REPORT_FD, report, &report_fd, err) < 0)
-		return -1;
-	if (report && (fcntl(report_fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
-		return fail_hint(err, "open it for writing",
-		                 "--report-fd: descriptor %d is read-only", report_fd);
-	job->report_fd = report_fd;
-	fd = job->report_path ? report_file_descriptor(job->report_path) : -1;
-	if (fd >= 0) {
-		job->report_path = NULL;
-		job->report_file = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-		if (job->report_file < 0)
-			return fail_errno(err, "--report: cannot use descriptor %d", fd);
-	}
-	if (control && cli_parse_fd(OPTION_CONTROL_FD, control, &job->control, err) < 0)
-		return -1;
-	for_each(text, &job->invocation->options[OPTION_PASS_FD]) {
-		if (cli_parse_fd(OPTION_PASS_FD, *text, &fd, err) < 0)
-			return -1;
-		if (fd > STDERR_FILENO && (fd == report_fd || fd == job->control))
-			return fail_hint(
-			        err, "give the report a descriptor of its own",
-			        "--pass-fd: the command could forge the report on descriptor %d",
-			        fd);
-		if (fd > STDERR_FILENO && streams_pass(&job->start, fd, err) < 0)
-			return fail_within(err, "--pass-fd");
-	}
-	/* A copy, since the supervisor lets go of a standard stream that the command has closed. */
-	if (report_fd == STDIN_FILENO || report_fd == STDOUT_FILENO)
-		job->report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, 0);
-	return 0;
-}
 
 /* plan is NULL after a refusal. */
 static int open_report_file(struct job *job, const struct plan *plan, struct error *err)
@@ -74,7 +35,7 @@ static int open_report_file(struct job *job, const struct plan *plan, struct err
 /* Returns the paths of the reports that are files. */
 static struct strings report_paths(const struct job *job)
 {
-	const int fds[] = { job->report_file, job->report_fd };
+	const int fds[] = { job->report_file, job->fds.report, job->fds.named_report };
 	struct arena *arena = job->invocation->arena;
 	struct strings paths = { 0 };
 
@@ -90,21 +51,53 @@ static struct strings report_paths(const struct job *job)
 	return paths;
 }
 
-static int make_plan(struct job *job, struct error *err)
+static int choose_changes(const struct job *job, struct plan_request *request, struct error *err)
 {
 	struct arena *arena = job->invocation->arena;
-	struct plan_request request = { .policy = &job->policy, .asks_tools = true };
+	struct caller caller;
 
-	/* Only sound settings get anything created. The plan then needs the new inodes. */
-	if (job->report_path || job->policy.filesystem.write.count > 0) {
-		if (plan_resolve(arena, (struct plan_request){ .policy = &job->policy }, &job->plan,
-		                 err) < 0 ||
-		    grants_create_folders(&job->plan, err) < 0 ||
-		    open_report_file(job, &job->plan, err) < 0)
-			return -1;
+	request->changes = cli_option(job->invocation, OPTION_CHANGES);
+	if (job->policy.workspace.mode.number != WORKSPACE_COPY)
+		return request->changes ? fail_hint(err, "add --workspace-mode copy",
+		                                    "--changes: only copy mode has a change set")
+		                        : 0;
+	caller_describe(arena, &caller);
+	request->changes = request->changes ?: set_fresh_path(arena, caller.home);
+	return request->changes ? 0
+	                        : fail_hint(err, "name a folder with --changes, or set HOME",
+	                                    "there is no place for the change set");
+}
+
+/* Only sound settings get anything created. */
+static int create_files(struct job *job, struct plan_request request, struct error *err)
+{
+	struct arena *arena = job->invocation->arena;
+	struct plan *plan = &job->plan;
+
+	if (plan_resolve(arena, request, plan, err) < 0 || grants_create_folders(plan, err) < 0 ||
+	    open_report_file(job, plan, err) < 0)
+		return -1;
+	if (request.changes && set_begin_run(arena, plan->changes.source.path, plan->workspace.path,
+	                                     &job->changes, err) < 0) {
+		set_close(&job->changes);
+		return -1;
 	}
+	return 0;
+}
+
+static int make_plan(struct job *job, struct error *err)
+{
+	struct plan_request request = { .policy = &job->policy };
+
+	if (choose_changes(job, &request, err) < 0)
+		return -1;
+	/* What is created has an inode only afterwards, so the plan is then made again. */
+	if ((job->report_path || request.changes || job->policy.filesystem.write.count > 0) &&
+	    create_files(job, request, err) < 0)
+		return -1;
+	request.asks_tools = true;
 	request.reports = report_paths(job);
-	return plan_resolve(arena, request, &job->plan, err);
+	return plan_resolve(job->invocation->arena, request, &job->plan, err);
 }
 
 static void describe_command(struct job *job)
@@ -126,7 +119,7 @@ static void describe_command(struct job *job)
 static int prepare(struct job *job, struct error *err)
 {
 	const struct invocation *invocation = job->invocation;
-	int result = take_descriptors(job, err);
+	int result = descriptors_take(invocation, &job->fds, &job->start, err);
 
 	if (invocation->bad_usage) {
 		*err = *invocation->bad_usage;
@@ -166,27 +159,50 @@ static int deliver(int fd, const struct report *report)
 	return -1;
 }
 
+static void review(struct job *job, struct report *report)
+{
+	bool driven = job->fds.control >= 0;
+	bool may_ask = !driven && job->policy.approval.prompt.number;
+	struct error err;
+	bool kept;
+
+	if (job->changes.folder < 0)
+		return;
+	if (review_after_run(&job->changes, may_ask, driven, &kept, &err) < 0) {
+		cli_refuse(&err);
+		report_failed(report, &err);
+	}
+	report->changes = kept ? job->changes.path : NULL;
+	set_close(&job->changes);
+}
+
 static int run(const struct invocation *invocation)
 {
-	struct job job = { invocation, cli_option(invocation, OPTION_REPORT), .report_file = -1,
-		           .report_fd = -1, .control = -1 };
+	const char *report_path = cli_option(invocation, OPTION_REPORT);
+	struct job job = { invocation,
+		           report_path && report_file_descriptor(report_path) < 0 ? report_path
+		                                                                  : NULL,
+		           -1, .changes = SET_CLOSED };
 	struct report report = { .arena = invocation->arena };
 	struct error err;
 	int failures = 0;
 
 	if (prepare(&job, &err) == 0)
 		run_command(&(struct run_request){ &job.plan, &invocation->title, &job.start,
-		                                   job.control, invocation->caller },
+		                                   job.fds.control, job.fds.approver,
+		                                   invocation->caller },
 		            &report);
 	else
 		report_failed(&report, &err);
 	/* A controller raises a failure to start in its own way. */
-	if (report.started || job.control < 0 || job.report_fd < 0)
+	if (report.started || job.fds.control < 0 || job.fds.report < 0)
 		explain(&report, cli_option(invocation, OPTION_QUIET));
+	review(&job, &report);
 	if (open_report_file(&job, NULL, &err) < 0)
 		cli_refuse(&err);
 	failures += deliver(job.report_file, &report);
-	failures += deliver(job.report_fd, &report);
+	failures += deliver(job.fds.named_report, &report);
+	failures += deliver(job.fds.report, &report);
 	return failures ? EXIT_REFUSED : report.exit_code;
 }
 
@@ -196,7 +212,8 @@ const struct command run_cli = {
 	.summary = "Run one command in a fresh jail",
 	.takes_settings = true,
 	.wraps_command = true,
-	.options = OPTION_BIT(OPTION_REPORT) | OPTION_BIT(OPTION_REPORT_FD) |
+	.options = OPTION_BIT(OPTION_CHANGES) | OPTION_BIT(OPTION_APPROVE_FD) |
+	           OPTION_BIT(OPTION_REPORT) | OPTION_BIT(OPTION_REPORT_FD) |
 	           OPTION_BIT(OPTION_PASS_FD) | OPTION_BIT(OPTION_ARGS_FD) |
 	           OPTION_BIT(OPTION_CONTROL_FD) | OPTION_BIT(OPTION_ARGV0) |
 	           OPTION_BIT(OPTION_EXACT_ENV) | OPTION_BIT(OPTION_QUIET),

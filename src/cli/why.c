@@ -4,6 +4,7 @@
 #include "base/unicode.h"
 #include "cli/cli.h"
 #include "plan/access.h"
+#include "policy/approval.h"
 #include "policy/environment.h"
 #include "policy/load.h"
 #include "policy/network.h"
@@ -108,13 +109,28 @@ static int about_env(const struct plan *plan, const char *name, struct answer *a
 	return 0;
 }
 
+static int about_command(const struct plan *plan, const char *text, struct answer *answer,
+                         UNUSED struct error *err)
+{
+	struct shell_script script = { .arena = plan->arena };
+	struct approval_matches matches;
+
+	shell_read(&script, text, SIZE_MAX);
+	matches = approval_decide(&plan->policy->approval, &script);
+	*answer = (struct answer){ matches.count == 0, "no approval rule matches", NULL };
+	if (matches.count > 0)
+		answer->reason = approval_explain(plan->arena, &plan->policy->approval,
+		                                  matches.items, &answer->remedy);
+	return 0;
+}
+
 static const struct question {
 	const char *kind;
 	int (*answer)(const struct plan *plan, const char *target, struct answer *answer,
 	              struct error *err);
 } questions[] = {
 	{ "read", about_read },       { "write", about_write }, { "connect", about_connect },
-	{ "syscall", about_syscall }, { "env", about_env },
+	{ "syscall", about_syscall }, { "env", about_env },     { "command", about_command },
 };
 
 static int ask(const struct invocation *invocation, struct answer *answer, struct error *err)
@@ -174,8 +190,9 @@ static int why(const struct invocation *invocation)
 
 const struct command why_cli = {
 	.name = "why",
-	.operands = "read|write|connect|syscall|env TARGET",
+	.operands = "read|write|connect|syscall|env|command TARGET",
 	.summary = "Say whether the policy allows something, and which rule decides",
 	.takes_settings = true,
+	.options = OPTION_BIT(OPTION_ARGS_FD),
 	.run = why,
 };

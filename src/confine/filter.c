@@ -37,11 +37,12 @@ struct layout {
 	size_t pass_check; /* where it starts; the argument rules follow it */
 };
 
-static enum fate fate_of(const struct syscall_policy *policy, const struct syscall *call)
+static enum fate fate_of(const struct syscall_policy *policy, const char *held,
+                         const struct syscall *call)
 {
 	struct verdict verdict = syscalls_decide(policy, call);
 
-	if (verdict.allowed)
+	if (verdict.allowed && !text_among(call->name, held))
 		return call->has_rules ? FATE_BY_ARGUMENTS : FATE_ALLOW;
 	if (call->number == SYS_execve || call->number == SYS_sendmsg)
 		return FATE_PASS_ONLY;
@@ -142,11 +143,17 @@ static struct filter lay_out(struct arena *arena, const enum fate *fates, uint64
 
 struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass)
 {
+	return filter_build_holding(arena, policy, "", pass);
+}
+
+struct filter filter_build_holding(struct arena *arena, const struct syscall_policy *policy,
+                                   const char *held, uint64_t pass)
+{
 	enum fate fates[SYSCALL_NUMBERS + 1] = { FATE_ABSENT };
 
 	for (const struct syscall *call = syscalls; call->name; call++)
 		if (call->number >= 0)
-			fates[call->number] = fate_of(policy, call);
+			fates[call->number] = fate_of(policy, held, call);
 	return lay_out(arena, fates, pass);
 }
 

@@ -34,6 +34,10 @@ extern const size_t filter_argument_length;
  */
 struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass);
 
+/* Does the same, and traps the allowed calls that held names as well. */
+struct filter filter_build_holding(struct arena *arena, const struct syscall_policy *policy,
+                                   const char *held, uint64_t pass);
+
 /* Lays out a filter for one of jail's own processes: only the calls named, with spaces between. */
 struct filter filter_build_only(struct arena *arena, const char *names);
 

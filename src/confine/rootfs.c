@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "confine/mounts.h"
+#include "confine/overlay.h"
 
 /* Holds the files that are mounted over others. */
 #define STAGE "run/jail"
@@ -129,7 +130,8 @@ static int add_guard(struct builder *builder, const struct node *node, struct er
 {
 	auto_close int target = open_inside(builder->rootfs->root, node->path + 1);
 
-	if (target >= 0 && node->source.path && mounts_verify(target, &node->source, err) < 0)
+	if (target >= 0 && node->source.path && !node->overlay &&
+	    mounts_verify(target, &node->source, err) < 0)
 		return -1;
 	if (target < 0 || rootfs_guard(builder->rootfs->root, target, node->kind) < 0)
 		return fail_errno(err, "cannot guard %s", node->path);
@@ -209,6 +211,45 @@ static int lay_ground(struct builder *builder, uint64_t size)
 	return mknodat(rootfs->root, HIDDEN_FILE, S_IFREG, 0);
 }
 
+static int make_folders(int top, const char *path)
+{
+	auto_arena struct arena arena = { 0 };
+	struct strings names = text_split(&arena, path, "/");
+	auto_close int folder = open_inside(top, "");
+
+	for_each(name, &names) {
+		auto_close int parent = take_fd(&folder);
+
+		mkdirat(parent, *name, 0755);
+		folder = open_inside(parent, *name);
+	}
+	return folder < 0 ? -1 : 0;
+}
+
+/* The two layers are attached where the overlay then covers them. Closes lower. */
+static int add_overlay(struct builder *builder, const struct plan *plan, const struct node *node,
+                       int lower_tree, int set_tree, struct error *err)
+{
+	auto_close int lower = lower_tree;
+	auto_close int layers = set_tree >= 0 ? set_tree : sources_open_one(&plan->changes, err);
+	auto_close int overlay = -1;
+
+	if (layers < 0)
+		return -1;
+	if (attach(builder, fcntl(layers, F_DUPFD_CLOEXEC, 0), node->path, true) < 0 ||
+	    mounts_attach(lower, layers) < 0)
+		return fail_errno(err, "cannot attach the layers of %s", node->path);
+	overlay = overlay_open(lower, layers, node->writable, err);
+	if (overlay < 0)
+		return -1;
+	if (mounts_attach(overlay, lower) < 0)
+		return fail_errno(err, "cannot set up %s", node->path);
+	for_each(path, &plan->to_create)
+		if (make_folders(overlay, *path) < 0)
+			return fail_errno(err, "cannot create %s in the workspace", *path);
+	return 0;
+}
+
 static int add_nodes(struct builder *builder, const struct plan *plan, struct sources *sources,
                      struct error *err)
 {
@@ -224,7 +265,11 @@ static int add_nodes(struct builder *builder, const struct plan *plan, struct so
 		if (tree < 0 && node->kind >= NODE_DEVICE &&
 		    (tree = sources_open_one(node, err)) < 0)
 			return -1;
-		if (add_node(builder, node, tree) < 0)
+		if (node->overlay &&
+		    add_overlay(builder, plan, node, tree,
+		                take_fd(&sources->trees[plan->nodes.count]), err) < 0)
+			return -1;
+		if (!node->overlay && add_node(builder, node, tree) < 0)
 			return fail_errno(err, "cannot set up %s", node->path);
 	}
 	return 0;

@@ -20,7 +20,9 @@ int sources_open_one(const struct node *node, struct error *err)
 		return fail_errno(err, "cannot open %s for mounting", node->source.path);
 	if (mounts_verify(tree, &node->source, err) < 0)
 		return -1;
-	if (mounts_restrict(tree, attributes | (node->writable ? 0 : MOUNT_ATTR_RDONLY)) < 0)
+	if (mounts_restrict(tree,
+	                    attributes |
+	                            (node->writable && !node->overlay ? 0 : MOUNT_ATTR_RDONLY)) < 0)
 		return fail_errno(err, "cannot restrict the mount of %s", node->source.path);
 	return take_fd(&tree);
 }
@@ -44,7 +46,8 @@ static int open_all(const struct plan *plan, const struct ids *ids, struct sourc
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < sources->count; i++) {
-		const struct node *node = &plan->nodes.items[i];
+		const struct node *node =
+		        i < plan->nodes.count ? &plan->nodes.items[i] : &plan->changes;
 
 		if (node->kind != NODE_BIND || node->reach == REACH_PUBLIC)
 			continue;
@@ -70,7 +73,7 @@ int sources_open(const struct plan *plan, struct ids *ids, struct sources *sourc
 {
 	const struct node *unmapped = NULL;
 
-	sources->count = plan->nodes.count;
+	sources->count = plan->nodes.count + 1;
 	sources->trees = arena_alloc(plan->arena, sources->count, sizeof(*sources->trees));
 	memset(sources->trees, -1, sources->count * sizeof(*sources->trees));
 	if (!ids->privileged)

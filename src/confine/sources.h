@@ -8,7 +8,8 @@
 	"give the writable paths to one ordinary user (chown -R 1000:1000), or move them to " \
 	"ext4, xfs or btrfs"
 
-/* One detached tree for each of the plan's nodes, or -1 where init opens the source itself. */
+/* One detached tree for each of the plan's nodes and one for its change set, or -1 where init opens
+ * the source itself. */
 struct sources {
 	int *trees;
 	size_t count;

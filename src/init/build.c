@@ -12,6 +12,7 @@
 #include "confine/loopback.h"
 #include "net/doors.h"
 #include "net/stub.h"
+#include "policy/approval.h"
 #include "wire/message.h"
 
 static int forget_caller(struct init *init, struct error *err)
@@ -43,9 +44,17 @@ static int watch_children(struct init *init, struct error *err)
 
 static int prepare_filter(struct init *init, struct error *err)
 {
+	const struct policy *policy = init->orders.plan->policy;
+	const char *executes = approval_has_rules(&policy->approval) ? "execve execveat " : "";
+	const char *renames =
+	        policy->workspace.mode.number == WORKSPACE_COPY ? "rename renameat renameat2" : "";
+
 	if (getrandom(&init->pass, sizeof(init->pass), 0) != sizeof(init->pass))
 		return fail_errno(err, "cannot get a random number");
-	init->filter = filter_build(&init->arena, &init->orders.plan->policy->syscalls, init->pass);
+	init->holds_calls = executes[0] || renames[0];
+	init->filter = filter_build_holding(&init->arena, &policy->syscalls,
+	                                    text_format(&init->arena, "%s%s", executes, renames),
+	                                    init->pass);
 	return 0;
 }
 

@@ -5,4 +5,4 @@
 #include "wire/message.h"
 
 /* Runs a MESSAGE_ERRAND and answers the call. */
-void errands_run(const struct plan *plan, const struct message *message);
+void errands_run(const struct plan *plan, int supervisor, const struct message *message);

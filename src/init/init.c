@@ -56,7 +56,7 @@ static bool obey(struct init *init)
 		kill(-1, message.head.value ? SIGSTOP : SIGCONT);
 		return true;
 	case MESSAGE_ERRAND:
-		errands_run(init->orders.plan, &message);
+		errands_run(init->orders.plan, init->orders.channel, &message);
 		return true;
 	default:
 		return false;

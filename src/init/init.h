@@ -30,10 +30,11 @@ struct init {
 	struct arena arena;
 	struct rootfs rootfs;
 	struct filter filter;
-	uint64_t pass; /* see filter_build */
-	int oom_score; /* init's own oom_score_adj */
-	int children;  /* a signalfd for SIGCHLD */
-	int terminal;  /* the jail's side of the command's terminal, or -1 */
+	bool holds_calls; /* the filter traps allowed calls, and so needs its listener */
+	uint64_t pass;    /* see filter_build */
+	int oom_score;    /* init's own oom_score_adj */
+	int children;     /* a signalfd for SIGCHLD */
+	int terminal;     /* the jail's side of the command's terminal, or -1 */
 	struct {
 		vector_of(struct init_command);
 	} commands;

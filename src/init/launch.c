@@ -116,6 +116,10 @@ static int install_filter(struct launch *launch, struct error *err)
 
 	if (filter_install(&launch->init->filter, &listener, err) < 0)
 		return -1;
+	if (listener < 0 && launch->init->holds_calls)
+		return fail_hint(err, "run jail outside that sandbox",
+		                 "approval rules and copy mode need the seccomp listener, which an "
+		                 "outer sandbox holds");
 	return tell(launch, MESSAGE_LAUNCHED, 0, listener) < 0
 	               ? fail_errno(err, "cannot hand over the seccomp listener")
 	               : 0;

@@ -74,7 +74,7 @@ struct enforcers limits_enforcers(const struct limits *limits)
 		.cpus = enforcer(&limits->policy->cpus,
 		                 has_cgroup(limits) && limits->cgroup.limits_cpu, "affinity"),
 		.pids = enforcer(&limits->policy->pids, has_cgroup(limits), "rlimit"),
-		.disk = "none",
+		.disk = limits->quota.limit == VALUE_NONE ? "none" : "watchdog",
 	};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "limits/cgroup.h"
+#include "limits/quota.h"
 #include "limits/watchdog.h"
 
 /* As the report spells them. */
@@ -20,6 +21,7 @@ struct limits {
 	unsigned cpu_count;
 	struct cgroup cgroup;
 	struct watchdog watchdog;
+	struct quota quota; /* checked on a schedule of its own */
 	int scratch;
 	struct reading last;
 	uint64_t scratch_bytes;

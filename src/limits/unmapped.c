@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 #define TABLE_MAX (8 * MIB)
@@ -13,8 +14,15 @@ static const struct column {
 	uint64_t bytes;
 } columns[] = { { "rss", 1 }, { "swap", 1 }, { "cbytes", 1 }, { "qnum", 64 }, { "nsems", 64 } };
 
-struct memfds {
+struct nameless {
 	vector_of(struct stat);
+};
+
+/* Which of the open files that have no name to add up. */
+struct wanted {
+	bool memfds;
+	dev_t except;
+	struct timespec since;
 };
 
 static int compare_inodes(const void *left, const void *right)
@@ -26,7 +34,7 @@ static int compare_inodes(const void *left, const void *right)
 }
 
 static void collect(struct arena *arena, int proc, const struct census_process *process,
-                    struct memfds *memfds)
+                    const struct wanted *wanted, struct nameless *files)
 {
 	auto_arena struct arena scratch = { 0 };
 	auto_close int folder =
@@ -38,27 +46,46 @@ static void collect(struct arena *arena, int proc, const struct census_process *
 		const char *target = file_link(&scratch, folder, *fd);
 		struct stat status;
 
-		if (target && text_after(target, "/memfd:") &&
-		    fstatat(folder, *fd, &status, 0) == 0)
-			vector_push(arena, memfds, status);
+		if (target && text_ends_with(target, " (deleted)") &&
+		    (text_after(target, "/memfd:") != NULL) == wanted->memfds &&
+		    fstatat(folder, *fd, &status, 0) == 0 && status.st_nlink == 0 &&
+		    status.st_dev != wanted->except &&
+		    clock_compare(status.st_ctim, wanted->since) >= 0)
+			vector_push(arena, files, status);
 	}
 }
 
-uint64_t unmapped_memfd_bytes(int proc, const struct census *census)
+static uint64_t nameless_bytes(int proc, const struct census *census, const struct wanted *wanted)
 {
 	auto_arena struct arena arena = { 0 };
-	struct memfds memfds = { 0 };
+	struct nameless files = { 0 };
 	uint64_t total = 0;
 
 	for_each(process, census)
 		if (process->pid != 1)
-			collect(&arena, proc, process, &memfds);
-	if (memfds.count > 1)
-		qsort(memfds.items, memfds.count, sizeof(*memfds.items), compare_inodes);
-	for_each(memfd, &memfds)
-		if (memfd == memfds.items || !file_same(memfd, memfd - 1))
-			total += (uint64_t)memfd->st_blocks * BLOCK_BYTES;
+			collect(&arena, proc, process, wanted, &files);
+	if (files.count > 1)
+		qsort(files.items, files.count, sizeof(*files.items), compare_inodes);
+	for_each(file, &files)
+		if (file == files.items || !file_same(file, file - 1))
+			total += (uint64_t)file->st_blocks * BLOCK_BYTES;
 	return total;
+}
+
+uint64_t unmapped_memfd_bytes(int proc, const struct census *census)
+{
+	return nameless_bytes(proc, census, &(struct wanted){ .memfds = true });
+}
+
+uint64_t unmapped_deleted_bytes(int proc, int scratch, struct timespec since)
+{
+	auto_arena struct arena arena = { 0 };
+	struct census census;
+	struct stat own;
+
+	if (fstat(scratch, &own) < 0 || census_take(&arena, proc, &census) < 0)
+		return 0;
+	return nameless_bytes(proc, &census, &(struct wanted){ false, own.st_dev, since });
 }
 
 uint64_t unmapped_sysv_bytes(int table)

@@ -1,10 +1,16 @@
-/* Memory that a jail can hold without any process mapping it. */
+/* Memory and disk that a jail can hold with no mapping and no name to show for it. */
 #pragma once
+
+#include <time.h>
 
 #include "limits/census.h"
 
 /* Adds up the memfds that the processes have open. Slow: it looks at every descriptor. */
 uint64_t unmapped_memfd_bytes(int proc, const struct census *census);
+
+/* Likewise adds up the deleted files that have changed since then, outside the scratch file system.
+ */
+uint64_t unmapped_deleted_bytes(int proc, int scratch, struct timespec since);
 
 /* Adds up the objects in one of the tables of /proc/sysvipc. */
 uint64_t unmapped_sysv_bytes(int table);

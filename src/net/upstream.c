@@ -1,29 +1,10 @@
 #include "net/upstream.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <sys/socket.h>
 
 #define REPLY_MAX 8192
-
-static struct buffer percent_decode(struct arena *arena, const char *text)
-{
-	struct buffer plain = buffer_new(arena);
-
-	for (; *text; text++) {
-		char next = *text;
-
-		if (next == '%' && isxdigit((unsigned char)text[1]) &&
-		    isxdigit((unsigned char)text[2])) {
-			next = (char)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16);
-			text += 2;
-		}
-		buffer_add(&plain, &next, 1);
-	}
-	return plain;
-}
 
 static const char *base64(struct buffer plain)
 {
@@ -81,7 +62,7 @@ int upstream_parse(struct arena *arena, const char *proxy, const char *exception
 	upstream->port = url.port ?: 80;
 	if (url.user)
 		upstream->authorization = text_format(arena, "Proxy-Authorization: Basic %s\r\n",
-		                                      base64(percent_decode(arena, url.user)));
+		                                      base64(text_percent_decode(arena, url.user)));
 	parse_exceptions(arena, exceptions ?: "", upstream);
 	return 0;
 }

@@ -225,11 +225,13 @@ int egress_add(struct plan *plan, struct error *err)
 	plan->network.allow = (struct values){ 0 };
 	for_each(value, &policy->allow)
 		vector_push(plan->arena, &plan->network.allow, *value);
-	if (policy->allow.count + policy->registries.count > 0) {
+	if (policy->allow.count + policy->registries.count > 0)
 		for_each_of(variable, ca_variables)
 			add_certificates(plan, *variable, getenv(*variable));
+	/* A jail with no rules and no tools keeps its bare environment. */
+	if (policy->allow.count + policy->registries.count + plan->policy->filesystem.tools.count >
+	    0)
 		discourage_retries(plan);
-	}
 	for_each(rule, &policy->registries) {
 		if (plan->request.asks_tools && add_registry(plan, rule, err) < 0) {
 			error_add_remedy(err,

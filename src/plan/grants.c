@@ -77,6 +77,8 @@ static int add_workspace(struct plan *plan, struct error *err)
 		nodes_add_way(plan, &lookup);
 	nodes_add(plan, bind_node(&lookup.file, plan->workspace_inside, writable,
 	                          same ? rule : &policy->workspace.mount));
+	plan->nodes.items[plan->nodes.count - 1].overlay =
+	        policy->workspace.mode.number == WORKSPACE_COPY;
 	if (same && !path_within(plan->workspace_inside, "/workspace"))
 		nodes_add(plan, (struct node){ .kind = NODE_LINK,
 		                               .path = "/workspace",
@@ -238,6 +240,8 @@ static int create_folder(const struct plan *plan, const char *path)
 
 int grants_create_folders(const struct plan *plan, struct error *err)
 {
+	if (plan->policy->workspace.mode.number == WORKSPACE_COPY)
+		return 0;
 	for_each(path, &plan->to_create)
 		if (create_folder(plan, *path) < 0)
 			return fail_errno_hint(err, "create it yourself, or grant another folder",

@@ -17,5 +17,6 @@ void grants_link_into_home(struct plan *plan, const char *path);
 int grants_check_links(const struct plan *plan, const struct lookup *lookup, bool writable,
                        struct error *err);
 
-/* Creates the folders in plan->to_create. The plan must then be resolved again. */
+/* Creates the folders in plan->to_create. The plan must then be resolved again. In copy mode, init
+ * does it. */
 int grants_create_folders(const struct plan *plan, struct error *err);

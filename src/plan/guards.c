@@ -37,6 +37,7 @@ static void add(struct guards *guards, enum node_kind kind, const struct host_fi
 			              .path = inside,
 			              .source = *file,
 			              .rule = rule,
+			              .overlay = mount->overlay,
 			              .writable = kind == NODE_PIN });
 	}
 }
@@ -66,6 +67,7 @@ static void overrule_mounts(struct guards *guards, enum node_kind kind, const ch
 			            { .kind = kind,
 			              .path = mount->path,
 			              .source = mount->source,
+			              .overlay = mount->overlay,
 			              .rule = rule });
 	}
 }
@@ -167,6 +169,11 @@ static int guard_all(struct guards *guards, enum node_kind kind, const struct va
                      struct error *err)
 {
 	for_each(rule, rules) {
+		/* Review shows what the command has done to git's files. */
+		if (kind == NODE_PROTECT &&
+		    guards->plan->policy->workspace.mode.number == WORKSPACE_COPY &&
+		    text_after(rule->text, ".git/"))
+			continue;
 		guards->matched = false;
 		if (guard(guards, kind, rule->text, rule, err) < 0 ||
 		    guard_in_repository(guards, kind, rule, err) < 0 ||
@@ -228,6 +235,8 @@ int guards_add(struct plan *plan, struct error *err)
 	for_each(file, &plan->request.reports)
 		if (guard_own_file(&guards, *file, "--report", err) < 0)
 			return -1;
+	if (plan->approver && guard_own_file(&guards, plan->approver, "--approve-with", err) < 0)
+		return -1;
 	for_each(file, &plan->policy->files)
 		if (guard_own_file(&guards, *file, "--profile", err) < 0)
 			return -1;

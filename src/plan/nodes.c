@@ -98,8 +98,10 @@ bool nodes_fit(struct arena *arena, const struct node *node, const char *host_pa
 /* A grant only ever adds: below a mount that shows the same file, it must give more. */
 static bool adds_nothing(const struct node *node, const struct node *above, const char *host_path)
 {
-	if (node->kind != NODE_BIND || !text_equal(node->source.path, host_path))
+	if (node->kind != NODE_BIND || node->overlay || !text_equal(node->source.path, host_path))
 		return false;
+	if (above->overlay)
+		return true;
 	if (node->reach == REACH_AS_OWNER && geteuid() == 0 && node->writable == above->writable &&
 	    (above->reach != REACH_AS_OWNER || above->source.uid != node->source.uid))
 		return false;

@@ -1,6 +1,9 @@
 #include "plan/plan.h"
 
+#include <unistd.h>
+
 #include "base/path.h"
+#include "plan/copy.h"
 #include "plan/cpus.h"
 #include "plan/egress.h"
 #include "plan/git.h"
@@ -55,6 +58,21 @@ static int choose_workdir(struct plan *plan, struct error *err)
 	return fail_at(err, workdir->origin);
 }
 
+static int find_approver(struct plan *plan, struct error *err)
+{
+	const struct value *with = &plan->policy->approval.with;
+
+	if (with->text[0] == '\0')
+		return 0;
+	plan->approver = strchr(with->text, '/') ? with->text : tools_find(plan->arena, with->text);
+	if (plan->approver && plan_expand(plan, &plan->approver, err) == 0 &&
+	    access(plan->approver, X_OK) == 0)
+		return 0;
+	error_set(err, 0, "name an executable file, or a program on your PATH", "cannot run \"%s\"",
+	          with->text);
+	return fail_at(err, with->origin);
+}
+
 int plan_resolve(struct arena *arena, struct plan_request request, struct plan *plan,
                  struct error *err)
 {
@@ -79,7 +97,8 @@ int plan_resolve(struct arena *arena, struct plan_request request, struct plan *
 	if (has_image && image_add(plan, err) < 0)
 		return -1;
 	/* Guards go wherever the finished layout shows their paths. */
-	if (nodes_arrange(plan, err) < 0 || guards_add(plan, err) < 0)
+	if (nodes_arrange(plan, err) < 0 || copy_check(plan, err) < 0 ||
+	    find_approver(plan, err) < 0 || guards_add(plan, err) < 0)
 		return -1;
 	variables_choose(plan);
 	return choose_workdir(plan, err);

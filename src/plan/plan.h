@@ -41,8 +41,9 @@ struct node {
 	struct host_file source;
 	enum node_reach reach;
 	bool writable;
-	bool optional;                    /* gives way to anything that it conflicts with */
-	const struct value *rule;         /* the setting behind it, or NULL */
+	bool overlay;             /* the source is, or lies in, the lower layer of copy mode */
+	bool optional;            /* gives way to anything that it conflicts with */
+	const struct value *rule; /* the setting behind it, or NULL */
 	const struct value *overruled_by; /* the guard that took a grant's write access away */
 	size_t order;                     /* of two at one path, the later wins */
 };
@@ -54,6 +55,7 @@ struct nodes {
 struct plan_request {
 	const struct policy *policy;
 	struct strings reports; /* host files to keep the command from writing */
+	const char *changes;    /* the change set's folder, or NULL */
 	bool asks_tools;        /* may run the caller's pip and npm, to learn their registries */
 };
 
@@ -64,8 +66,10 @@ struct plan {
 	struct caller caller;
 	struct host_file workspace; /* its path is NULL if there is none */
 	const char *workspace_inside;
-	struct strings untrusted;    /* host folders that an earlier command may have written */
-	struct nodes nodes;          /* in the order of mounting */
+	struct strings untrusted; /* host folders that an earlier command may have written */
+	struct nodes nodes;       /* in the order of mounting */
+	struct node changes;  /* the change set as a source; its path is NULL if there is none */
+	const char *approver; /* the host program that answers questions, or NULL */
 	struct strings to_create;    /* write folders that the workspace lacks, relative to it */
 	struct strings tool_folders; /* for the start of PATH */
 	struct strings

@@ -9,7 +9,7 @@ struct policy {
 		struct value description;
 	} profile;
 	struct {
-		struct value path, mount, mode;
+		struct value path, mount, mode, quota;
 		struct values protect;
 	} workspace;
 	struct {
@@ -31,5 +31,9 @@ struct policy {
 	struct network_policy {
 		struct values allow, deny, registries, hosts, publish;
 	} network;
+	struct approval_policy {
+		struct values ask, deny;
+		struct value with, prompt;
+	} approval;
 	struct strings files; /* the profile files that were read */
 };

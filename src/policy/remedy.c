@@ -13,20 +13,27 @@ static const struct setting *setting_of(const char *flag)
 	return setting;
 }
 
-const char *remedy_flag(struct arena *arena, const char *flag, const char *item)
+const char *remedy_quote(struct arena *arena, const char *item)
 {
-	const struct setting *setting = setting_of(flag);
 	struct buffer words = buffer_new(arena);
 
-	if (setting->shape == SHAPE_LIST)
-		item = items_quote(arena, setting, item);
 	if (item[0] != '\0' && item[strspn(item, SHELL_SAFE)] == '\0')
-		return text_format(arena, "%s %s", flag, item);
-	buffer_format(&words, "%s '", flag);
+		return item;
+	buffer_add(&words, "'", 1);
 	for (; *item; item++)
 		buffer_add(&words, *item == '\'' ? "'\\''" : item, *item == '\'' ? 4 : 1);
 	buffer_add(&words, "'", 1);
 	return words.data;
+}
+
+const char *remedy_flag(struct arena *arena, const char *flag, const char *item)
+{
+	const struct setting *setting = setting_of(flag);
+
+	return text_format(arena, "%s %s", flag,
+	                   remedy_quote(arena, setting->shape == SHAPE_LIST
+	                                               ? items_quote(arena, setting, item)
+	                                               : item));
 }
 
 const char *remedy_without(struct arena *arena, const char *flag, const struct values *list,

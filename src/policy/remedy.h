@@ -3,6 +3,9 @@
 
 #include "policy/value.h"
 
+/* Quotes one word for a shell, if it needs that. */
+const char *remedy_quote(struct arena *arena, const char *item);
+
 /* Returns the flag with one item of a list as its argument. */
 const char *remedy_flag(struct arena *arena, const char *flag, const char *item);
 

@@ -1,5 +1,6 @@
 #include "policy/settings.h"
 
+#include "policy/approval.h"
 #include "policy/network_types.h"
 #include "policy/quantity.h"
 #include "policy/syscalls.h"
@@ -21,12 +22,15 @@ const struct setting settings[] = {
 	{ "workspace", "mount", "workspace-mount", "PATH|same", &mount_type,
 	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(workspace.mount),
 	  "Where the workspace appears inside", 0 },
-	{ "workspace", "mode", "workspace-mode", "write|read", &mode_type,
+	{ "workspace", "mode", "workspace-mode", "write|read|copy", &mode_type,
 	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(workspace.mode),
-	  "Whether the command may change the workspace", 0 },
+	  "Whether the command changes the workspace, only reads it, or changes a copy for review", 0 },
 	{ "workspace", "protect", "deny-write", "PATH", &path_type,
 	  SHAPE_LIST, WIDENS_IF_REMOVED, FIELD(workspace.protect),
 	  "Paths that cannot be written, removed or renamed", 0 },
+	{ "workspace", "quota", "disk", "SIZE", &size_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(workspace.quota),
+	  "What a run may add to the workspace and the write paths", 0 },
 
 	{ "filesystem", "root", "root", "DIR", &path_type,
 	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(filesystem.root),
@@ -111,6 +115,19 @@ const struct setting settings[] = {
 	{ "network", "publish", "publish", "[ADDRESS:]HOSTPORT:PORT", &network_publication_type,
 	  SHAPE_LIST, WIDENS_IF_ADDED, FIELD(network.publish),
 	  "Port inside to serve on the host, at 127.0.0.1 unless an address is given", 'p' },
+
+	{ "approval", "ask", "ask", "RULE", &approval_rule_type,
+	  SHAPE_LINES, WIDENS_IF_REMOVED, FIELD(approval.ask),
+	  "Command that waits for a yes, such as git push or curl | sh", 0 },
+	{ "approval", "deny", "deny-command", "RULE", &approval_rule_type,
+	  SHAPE_LINES, WIDENS_IF_REMOVED, FIELD(approval.deny),
+	  "Command that is refused without a question", 0 },
+	{ "approval", "with", "approve-with", "PROGRAM", &path_type,
+	  SHAPE_ONE, WIDENS_IF_CHANGED, FIELD(approval.with),
+	  "Host program that reads each request as JSON, and exits 0 for yes", 0 },
+	{ "approval", "prompt", "prompt", NULL, &switch_type,
+	  SHAPE_ONE, WIDENS_IF_HIGHER, FIELD(approval.prompt),
+	  "Ask at the terminal, about commands and about the changes of copy mode", 0 },
 	{ 0 },
 };
 /* clang-format on */

@@ -67,12 +67,13 @@ static int parse_mode(UNUSED struct arena *arena, struct value *value, struct er
 	static const struct choice words[] = {
 		{ "write", WORKSPACE_WRITE },
 		{ "read", WORKSPACE_READ },
+		{ "copy", WORKSPACE_COPY },
 		{ 0 },
 	};
 
 	if (!choose(words, value))
-		return fail_hint(err, "write one of: write, read", "unknown workspace mode \"%s\"",
-		                 value->text);
+		return fail_hint(err, "write one of: write, read, copy",
+		                 "unknown workspace mode \"%s\"", value->text);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
+#include "init/rebuild.h"
 #include "policy/quantity.h"
 
 /* A remedy offers this many times the limit, which is enough more often than twice is. */
@@ -18,8 +19,10 @@ static void deny(struct report *report, const char *kind, const struct value *li
 	                                     .remedy = remedy });
 }
 
-static void explain_kill(const struct limits_policy *limits, struct report *report)
+static void explain_kill(const struct policy *policy, struct report *report)
 {
+	const struct limits_policy *limits = &policy->limits;
+	const struct value *quota = &policy->workspace.quota;
 	struct arena *arena = report->arena;
 
 	if (report->outcome == OUTCOME_TIMEOUT) {
@@ -35,6 +38,11 @@ static void explain_kill(const struct limits_policy *limits, struct report *repo
 		deny(report, "cpu_time", &limits->cpu_time, report->message,
 		     text_format(arena, "--cpu-time %s",
 		                 quantity_time(arena, GROWTH * limits->cpu_time.number)));
+	} else if (report->outcome == OUTCOME_DISK) {
+		report->message = text_format(arena, "the command went past its disk quota of %s",
+		                              quota->text);
+		deny(report, "disk", quota, report->message,
+		     text_format(arena, "--disk %s", quantity_size(arena, GROWTH * quota->number)));
 	} else if (report->outcome == OUTCOME_MEMORY && limits->memory.number == VALUE_NONE) {
 		report->message = "the command was killed because the host ran out of memory";
 	} else if (report->outcome == OUTCOME_MEMORY) {
@@ -87,7 +95,7 @@ void explain_limits(const struct jail *jail, const char *output, struct report *
 	const struct policy *policy = jail->plan->policy;
 	const struct value *pids = &policy->limits.pids;
 
-	explain_kill(&policy->limits, report);
+	explain_kill(policy, report);
 	if (jail->limits.pids_reached && pids->number != VALUE_NONE)
 		deny(report, "pids", pids,
 		     text_format(report->arena,
@@ -97,4 +105,19 @@ void explain_limits(const struct jail *jail, const char *output, struct report *
 	if ((jail->limits.scratch_filled || complained_of_scratch(jail, output)) &&
 	    policy->filesystem.tmp_size.number != VALUE_NONE)
 		explain_scratch(policy, report);
+}
+
+void explain_rename(const char *path, struct report *report)
+{
+	auto_arena struct arena arena = { 0 };
+
+	report_deny(report, (struct denial){ .kind = "path",
+	                                     .target = path,
+	                                     .remedy = "--workspace-mode write",
+	                                     .message = text_format(
+	                                             &arena,
+	                                             "the folder %s is too large to rename in copy "
+	                                             "mode: the most is %s or %d files",
+	                                             path, quantity_size(&arena, REBUILD_BYTES_MAX),
+	                                             REBUILD_ENTRIES_MAX) });
 }

@@ -81,6 +81,22 @@ static int raise_file_limit(struct rlimit *callers, struct error *err)
 	return 0;
 }
 
+static int start_quota(struct jail *jail, struct error *err)
+{
+	const struct plan *plan = jail->plan;
+	struct strings paths = { 0 };
+
+	for_each(node, &plan->nodes)
+		if (node->kind == NODE_BIND && node->writable)
+			vector_push(plan->arena, &paths,
+			            node->overlay ? plan->changes.source.path : node->source.path);
+	strings_sort(&paths);
+	if (quota_start(plan->arena, &jail->limits.quota, plan->policy->workspace.quota.number,
+	                &paths) < 0)
+		return fail_errno(err, "cannot watch the disk");
+	return 0;
+}
+
 int jail_create(struct jail *jail, const struct plan *plan, const struct process_title *title,
                 struct error *err)
 {
@@ -100,7 +116,7 @@ int jail_create(struct jail *jail, const struct plan *plan, const struct process
 	            0 ||
 	    ids_choose(USER_UID(policy->process.user), USER_GID(policy->process.user), &jail->ids,
 	               err) < 0 ||
-	    raise_file_limit(&orders.open_files, err) < 0)
+	    raise_file_limit(&orders.open_files, err) < 0 || start_quota(jail, err) < 0)
 		return -1;
 	if (doors_needed(&plan->network)) {
 		int ends[2];

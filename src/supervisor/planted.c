@@ -1,5 +1,6 @@
 #include "supervisor/planted.h"
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "plan/git_config.h"
@@ -130,9 +131,7 @@ static bool changed_since(const char *path, struct timespec began)
 {
 	struct stat status;
 
-	return lstat(path, &status) == 0 &&
-	       (status.st_ctim.tv_sec > began.tv_sec ||
-	        (status.st_ctim.tv_sec == began.tv_sec && status.st_ctim.tv_nsec >= began.tv_nsec));
+	return lstat(path, &status) == 0 && clock_compare(status.st_ctim, began) >= 0;
 }
 
 static void check_nested_repositories(const struct planted *planted, struct report *report)

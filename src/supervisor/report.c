@@ -12,6 +12,7 @@ static const char *const outcome_names[] = {
 	[OUTCOME_PENDING] = "error",       [OUTCOME_EXITED] = "exited",
 	[OUTCOME_SIGNALED] = "signaled",   [OUTCOME_TIMEOUT] = "timeout",
 	[OUTCOME_CPU_TIME] = "cpu_time",   [OUTCOME_MEMORY] = "memory",
+	[OUTCOME_DISK] = "disk",           [OUTCOME_DENIED] = "denied",
 	[OUTCOME_NOT_FOUND] = "not_found", [OUTCOME_NOT_EXECUTABLE] = "not_executable",
 	[OUTCOME_ERROR] = "error",
 };
@@ -39,6 +40,15 @@ bool report_killed(struct report *report, enum outcome outcome)
 	return settle(report, outcome,
 	              outcome == OUTCOME_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNAL_BASE + SIGKILL,
 	              SIGKILL);
+}
+
+bool report_denied(struct report *report)
+{
+	if (!settle(report, OUTCOME_DENIED, EXIT_REFUSED, 0))
+		return false;
+	for_each(denial, &report->denials)
+		report->message = denial->message;
+	return true;
 }
 
 bool report_not_started(struct report *report, const char *program, int number)
@@ -158,7 +168,7 @@ json_t *report_json(const struct report *report)
 	const struct enforcers *by = &report->enforced_by;
 
 	/* clang-format off */
-	return json_pack("{si ss si so so so s{so so sI} s{ss ss ss ss} so so so sn}",
+	return json_pack("{si ss si so so so s{so so sI} s{ss ss ss ss} so so so so}",
 	                 "version", REPORT_VERSION,
 	                 "outcome", outcome_names[report->outcome],
 	                 "exit_code", report->exit_code,
@@ -177,6 +187,6 @@ json_t *report_json(const struct report *report)
 	                 "denials", denials_json(report),
 	                 "network", traffic_json(report),
 	                 "warnings", json_from_strings(&report->warnings),
-	                 "changes");
+	                 "changes", json_from_text(report->changes));
 	/* clang-format on */
 }

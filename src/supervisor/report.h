@@ -21,6 +21,8 @@ enum outcome {
 	OUTCOME_TIMEOUT,
 	OUTCOME_CPU_TIME,
 	OUTCOME_MEMORY,
+	OUTCOME_DISK,
+	OUTCOME_DENIED,
 	OUTCOME_NOT_FOUND,
 	OUTCOME_NOT_EXECUTABLE,
 	OUTCOME_ERROR,
@@ -59,6 +61,7 @@ struct report {
 	struct {
 		vector_of(struct traffic);
 	} traffic;
+	const char *changes;     /* the change set's folder, or NULL */
 	struct strings warnings; /* shown even after a run that succeeded */
 };
 
@@ -68,6 +71,8 @@ struct report {
 bool report_ended(struct report *report, int status);
 /* The jail killed the command for a limit. */
 bool report_killed(struct report *report, enum outcome outcome);
+/* The gate did not let the command run. Its denial is in the report already. */
+bool report_denied(struct report *report);
 /* execve failed with this errno. */
 bool report_not_started(struct report *report, const char *program, int number);
 

@@ -29,7 +29,9 @@ struct run {
 	struct jail jail;
 	struct streams streams;
 	struct planted planted;
+	struct gate gate;
 	int signals;
+	int endings; /* polls as readable while a signal that ends a command is pending */
 	int caller;  /* a pidfd, or -1 */
 	int control; /* or -1 */
 	int listener;
@@ -72,7 +74,18 @@ static void on_timeout(void *context)
 {
 	struct run *run = context;
 
-	report_killed(run->report, OUTCOME_TIMEOUT);
+	/* A question earlier in this turn may have moved the deadline. */
+	if (clock_now() >= run->deadline)
+		report_killed(run->report, OUTCOME_TIMEOUT);
+}
+
+static void on_disk(void *context)
+{
+	struct run *run = context;
+	struct limits *limits = &run->jail.limits;
+
+	if (quota_exceeded(&limits->quota, limits->watchdog.proc, limits->scratch))
+		report_killed(run->report, OUTCOME_DISK);
 }
 
 /* The whole jail stops first, since nothing watches it while the supervisor is stopped. */
@@ -131,12 +144,18 @@ static int take_message(struct run *run, struct message *message)
 		if (run->control >= 0)
 			send(run->control, "s", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 		return 0;
+	case MESSAGE_TOO_LARGE:
+		explain_rename(
+		        text_slice(run->report->arena, (char *)message->body, message->length),
+		        run->report);
+		return 0;
 	case MESSAGE_SUSPENDED:
 		command_suspended(run);
 		return 0;
 	case MESSAGE_EXITED:
 		if (limits_final_check(&run->jail.limits, value != 0) == BREACH_MEMORY)
 			report_killed(run->report, OUTCOME_MEMORY);
+		on_disk(run);
 		report_ended(run->report, value);
 		return 0;
 	default:
@@ -164,7 +183,7 @@ static void on_trap(void *context)
 {
 	struct run *run = context;
 
-	if (!traps_answer(&run->jail, run->listener, run->report))
+	if (!traps_answer(&run->jail, run->listener, &run->gate, run->report))
 		fd_close(&run->listener);
 }
 
@@ -208,7 +227,7 @@ static void on_signal(void *context)
 	/* A pty that is not the controlling terminal sends the command no SIGWINCH of its own. */
 	if (number == SIGTSTP || (number == SIGWINCH && run->streams.terminal.keys))
 		return;
-	ending = number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+	ending = signals_is_ending(number);
 	if (ending)
 		run->patience = MIN(run->patience, DRAIN_PATIENCE);
 	/* A terminal signals the whole job, and kill one process. */
@@ -293,23 +312,58 @@ static bool turn(struct run *run)
 	return false;
 }
 
-static void supervise(struct run *run)
+static void watch_limits(struct run *run, struct loop *loop)
 {
 	struct limits *limits = &run->jail.limits;
 
+	if (run->began == 0 || run->jail.root < 0)
+		return;
+	loop_on_fd(loop, &limits->cgroup.events, POLLPRI, on_limits, run);
+	loop_on_time(loop, limits->next_check, on_limits, run);
+	loop_on_time(loop, limits->quota.next_check, on_disk, run);
+	loop_on_fd(loop, &run->jail.sentry.mount_table, POLLPRI, on_mounts, run);
+	loop_on_time(loop, run->jail.sentry.next_check, on_mounts, run);
+}
+
+static void make_way(void *context)
+{
+	struct run *run = context;
+
+	terminal_restore(&run->streams.terminal);
+}
+
+/*
+ * While a question is open the limits still hold, but the streams stand still, so that the command
+ * can neither read the terminal nor draw on it. So does the timeout's clock. A signal withdraws the
+ * question, and is left for the main loop.
+ */
+static bool wait_for_answer(void *context, struct loop *loop)
+{
+	struct run *run = context;
+	struct pollfd interruptions[] = { { run->endings, POLLIN, 0 },
+		                          { run->control, POLLIN, 0 },
+		                          { run->caller, POLLIN, 0 } };
+	uint64_t began = clock_now();
+
+	watch_limits(run, loop);
+	for_each_of(interruption, interruptions)
+		loop_on_fd(loop, &interruption->fd, POLLIN, NULL, NULL);
+	if (loop_turn(loop) < 0)
+		return false;
+	if (run->deadline != NEVER)
+		run->deadline += clock_now() - began;
+	return is_running(run) && poll(interruptions, COUNT_OF(interruptions), 0) == 0;
+}
+
+static void supervise(struct run *run)
+{
 	do {
 		loop_on_fd(&run->loop, &run->jail.channel, POLLIN, on_message, run);
 		loop_on_fd(&run->loop, &run->listener, POLLIN, on_trap, run);
-		loop_on_fd(&run->loop, &limits->cgroup.events, POLLPRI, on_limits, run);
-		loop_on_time(&run->loop, limits->next_check, on_limits, run);
+		watch_limits(run, &run->loop);
 		loop_on_time(&run->loop, run->deadline, on_timeout, run);
 		loop_on_fd(&run->loop, &run->jail.names, POLLIN, on_name, run);
 		loop_on_fd(&run->loop, &run->jail.gateway.channel, POLLIN, on_proxy, run);
-		if (run->jail.root >= 0) {
-			loop_on_fd(&run->loop, &run->jail.sentry.mount_table, POLLPRI, on_mounts,
-			           run);
-			loop_on_time(&run->loop, run->jail.sentry.next_check, on_mounts, run);
-		}
 	} while (turn(run) && is_running(run));
 	run->report->wall_time = clock_now() - run->began;
 }
@@ -397,16 +451,26 @@ static void run_in_jail(struct run *run)
 
 void run_command(const struct run_request *request, struct report *report)
 {
-	struct run run = { .request = request,
+	const struct plan *plan = request->plan;
+	struct run run = { .endings = -1,
+		           .deadline = NEVER,
+		           .request = request,
 		           .report = report,
 		           .control = request->control,
 		           .patience = NEVER,
 		           .caller = -1,
 		           .listener = -1 };
 
-	run.signals = signals_open(&run.err);
+	run.gate = (struct gate){ .plan = plan,
+		                  .approver = { request->approver, plan->approver,
+		                                plan->policy->approval.prompt.number, make_way,
+		                                wait_for_answer, &run } };
+	run.signals = signals_open(&run.endings, &run.err);
 	if (run.signals < 0 || watch_caller(&run) < 0) {
 		give_up(&run);
+	} else if (!gate_admit_command(&run.gate, request->start->program, &request->start->argv,
+	                               report)) {
+		report_denied(report);
 	} else if (jail_create(&run.jail, request->plan, request->title, &run.err) < 0) {
 		give_up(&run);
 		jail_destroy(&run.jail, report);
@@ -416,5 +480,6 @@ void run_command(const struct run_request *request, struct report *report)
 	fd_close(&run.listener);
 	fd_close(&run.caller);
 	fd_close(&run.signals);
+	fd_close(&run.endings);
 	arena_release(&run.loop.arena);
 }

@@ -11,6 +11,7 @@ struct run_request {
 	const struct process_title *title;
 	struct start *start; /* the command, and the descriptors beyond the standard ones */
 	int control;         /* a socket that signals arrive on and the start is told to, or -1 */
+	int approver;        /* a socket that questions go to, or -1 */
 	pid_t caller;        /* the parent, as it was when jail started */
 };
 

@@ -6,28 +6,39 @@
 
 #include "supervisor/shared_io.h"
 
-int signals_open(struct error *err)
+bool signals_is_ending(int number)
+{
+	return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
+
+int signals_open(int *endings, struct error *err)
 {
 	static const int watched[] = { SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
 		                       SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT };
 	sigset_t set;
+	sigset_t ending;
 	int fd;
 
 	sigemptyset(&set);
+	sigemptyset(&ending);
 	for_each_of(number, watched) {
 		struct sigaction action;
 
 		/* What the caller ignores, as nohup does, stays without effect. */
-		if (sigaction(*number, NULL, &action) < 0 || action.sa_handler != SIG_IGN)
-			sigaddset(&set, *number);
+		if (sigaction(*number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+			continue;
+		sigaddset(&set, *number);
+		if (signals_is_ending(*number))
+			sigaddset(&ending, *number);
 	}
+	*endings = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
 	fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	/* None of these may stop or end the supervisor while the jail runs on. */
 	sigaddset(&set, SIGTTIN);
 	sigaddset(&set, SIGTTOU);
 	sigaddset(&set, SIGPIPE);
 	sigaddset(&set, SIGXFSZ);
-	if (fd < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
+	if (fd < 0 || *endings < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
 	    signal(SIGCHLD, SIG_DFL) == SIG_ERR || shared_io_prepare() < 0)
 		return fail_errno(err, "cannot set up the signals");
 	return fd;

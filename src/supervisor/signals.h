@@ -5,8 +5,14 @@
 
 #include "base/error.h"
 
-/* Blocks those that are passed on or acted on, and returns a signalfd for them. */
-int signals_open(struct error *err);
+/*
+ * Blocks those that are passed on or acted on, and returns a signalfd for them. *endings is a
+ * second one, for only those that ask for an end.
+ */
+int signals_open(int *endings, struct error *err);
+
+/* Tells whether the signal asks for an end. */
+bool signals_is_ending(int number);
 
 /* Stops this process, or its whole group as Ctrl-Z would. Returns once it is continued. */
 void signals_suspend(bool whole_group);

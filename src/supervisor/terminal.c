@@ -143,10 +143,6 @@ static void on_keys(void *context)
 		terminal->suspend_typed = true;
 }
 
-static void on_time_to_look(UNUSED void *context)
-{
-}
-
 static bool in_foreground(const struct terminal *terminal)
 {
 	pid_t group = tcgetpgrp(terminal->outer);
@@ -172,5 +168,5 @@ void terminal_watch(struct terminal *terminal, struct loop *loop)
 	else if (foreground && keys_are_ours(terminal))
 		loop_on_fd(loop, &terminal->outer, POLLIN, on_keys, terminal);
 	else
-		loop_on_time(loop, clock_now() + FOREGROUND_CHECK, on_time_to_look, NULL);
+		loop_on_time(loop, clock_now() + FOREGROUND_CHECK, NULL, NULL);
 }

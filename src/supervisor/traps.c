@@ -5,35 +5,8 @@
 #include "base/fd.h"
 #include "confine/filter.h"
 #include "confine/notification.h"
+#include "supervisor/holds.h"
 #include "supervisor/tracee.h"
-#include "wire/errand.h"
-
-/* In place of an errno: init will answer. */
-#define DELEGATED (-1)
-
-struct trap {
-	const struct jail *jail;
-	int listener;
-	struct seccomp_notif call;
-	const struct syscall *syscall;
-	uint64_t arguments[6];
-};
-
-static int delegate(const struct trap *trap, struct errand *errand, int base)
-{
-	int fds[] = { [ERRAND_LISTENER] = trap->listener, [ERRAND_BASE] = base };
-	struct message_load load = {
-		.body = errand, .length = sizeof(*errand), .fds = fds, .fd_count = base < 0 ? 1 : 2
-	};
-
-	errand->notification = trap->call.id;
-	if (!tracee_still_waits(trap->listener, &trap->call))
-		return ESRCH;
-	return message_send(trap->jail->channel, (struct message_head){ .type = MESSAGE_ERRAND },
-	                    &load) < 0
-	               ? errno
-	               : DELEGATED;
-}
 
 static int set_affinity(const struct trap *trap)
 {
@@ -44,18 +17,7 @@ static int set_affinity(const struct trap *trap)
 	if (tracee_read(&trap->call, trap->arguments[2], &errand.affinity.cpus, length) !=
 	    (ssize_t)length)
 		return EFAULT;
-	return delegate(trap, &errand, -1);
-}
-
-/* Only to decide what to report: init checks again on the very file that it changes. */
-static bool is_surely_no_folder(const struct trap *trap, int base, const char *path)
-{
-	auto_close int file = path[0] == '/'
-	                              ? fd_open(trap->jail->root, path, O_PATH, RESOLVE_IN_ROOT)
-	                              : fd_open(base, path, O_PATH, RESOLVE_BENEATH);
-	struct stat status;
-
-	return fstat(path[0] ? file : base, &status) == 0 && !S_ISDIR(status.st_mode);
+	return trap_delegate(trap, &errand, -1, -1);
 }
 
 static int chmod_folder(const struct trap *trap)
@@ -67,6 +29,7 @@ static int chmod_folder(const struct trap *trap)
 	uint64_t fd = text_equal(name, "chmod") ? (uint64_t)AT_FDCWD : arguments[0];
 	char *path = errand.chmod.path;
 	auto_close int base = -1;
+	struct stat status;
 	int error =
 	        text_equal(name, "fchmod")
 	                ? 0
@@ -84,7 +47,10 @@ static int chmod_folder(const struct trap *trap)
 	base = tracee_open_fd(&trap->call, path[0] == '/' ? AT_FDCWD : (int)fd);
 	if (base < 0)
 		return EBADF;
-	return is_surely_no_folder(trap, base, path) ? EPERM : delegate(trap, &errand, base);
+	/* Only to decide what to report: init checks again on the very file that it changes. */
+	if (trap_stat(trap, base, path, 0, &status) == 0 && !S_ISDIR(status.st_mode))
+		return EPERM;
+	return trap_delegate(trap, &errand, base, -1);
 }
 
 static void name_refusal(const struct trap *trap, struct report *report)
@@ -120,8 +86,8 @@ static int apply_rule(const struct trap *trap, const struct argument_rule *rule,
 	return error;
 }
 
-/* Returns the errno to answer with, or DELEGATED. */
-static int judge(struct trap *trap, struct report *report)
+/* Returns the errno to answer with, TRAP_DELEGATED or TRAP_RESUME. */
+static int judge(struct trap *trap, struct gate *gate, struct report *report)
 {
 	const struct argument_rule *rule;
 	struct verdict verdict;
@@ -144,10 +110,14 @@ static int judge(struct trap *trap, struct report *report)
 	}
 	memcpy(trap->arguments, trap->call.data.args, sizeof(trap->arguments));
 	rule = syscalls_rule(trap->syscall, trap->arguments);
-	return rule ? apply_rule(trap, rule, report) : EPERM;
+	if (rule)
+		return apply_rule(trap, rule, report);
+	if (text_after(trap->syscall->name, "execve"))
+		return holds_execute(trap, gate, report);
+	return text_after(trap->syscall->name, "rename") ? holds_rename(trap) : EPERM;
 }
 
-bool traps_answer(const struct jail *jail, int listener, struct report *report)
+bool traps_answer(const struct jail *jail, int listener, struct gate *gate, struct report *report)
 {
 	struct trap trap = { .jail = jail, .listener = listener };
 	struct pollfd state = { .fd = listener, .events = POLLIN };
@@ -158,8 +128,10 @@ bool traps_answer(const struct jail *jail, int listener, struct report *report)
 		return !(state.revents & POLLHUP);
 	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call) < 0)
 		return true;
-	error = judge(&trap, report);
-	if (error != DELEGATED)
+	error = judge(&trap, gate, report);
+	if (error == TRAP_RESUME)
+		notification_resume(listener, trap.call.id);
+	else if (error != TRAP_DELEGATED)
 		notification_answer(listener, trap.call.id, error);
 	return true;
 }

@@ -12,15 +12,16 @@
 #include <stdint.h>
 
 enum errand_kind {
-	ERRAND_SET_AFFINITY, /* within the jail's CPUs */
-	ERRAND_CHMOD_FOLDER, /* with the setgid bit, which only a folder may get */
+	ERRAND_SET_AFFINITY,  /* within the jail's CPUs */
+	ERRAND_CHMOD_FOLDER,  /* with the setgid bit, which only a folder may get */
+	ERRAND_RENAME_FOLDER, /* in copy mode, where the overlay may refuse */
 };
 
 /* The descriptors attached to MESSAGE_ERRAND. */
 enum errand_fd {
 	ERRAND_LISTENER,
-	ERRAND_BASE, /* for ERRAND_CHMOD_FOLDER: where path starts, or the folder if path is empty
-	              */
+	ERRAND_BASE,        /* where the path starts, or the file itself if the path is empty */
+	ERRAND_SECOND_BASE, /* where a rename's new path starts */
 };
 
 struct errand {
@@ -36,5 +37,10 @@ struct errand {
 			uint32_t follow; /* a final symbolic link */
 			char path[PATH_MAX];
 		} chmod;
+		struct {
+			uint32_t flags;
+			char from[PATH_MAX];
+			char to[PATH_MAX];
+		} rename;
 	};
 };

@@ -28,6 +28,7 @@ enum message_type {
 	MESSAGE_STARTED,     /* the program runs, unless a failure came first */
 	MESSAGE_SUSPENDED,   /* the signal in value has stopped the command */
 	MESSAGE_EXITED,      /* value is the command's wait status */
+	MESSAGE_TOO_LARGE,   /* a folder could not be renamed; the body is its path */
 	MESSAGE_NAMES, /* the name stub's socket is attached; this goes to the proxy if there is one
 	                */
 
@@ -59,7 +60,7 @@ struct message {
 	size_t length; /* of the body */
 	size_t fd_count;
 	int fds[MESSAGE_FDS_MAX];
-	_Alignas(uint64_t) unsigned char body[4608];
+	_Alignas(uint64_t) unsigned char body[8448];
 };
 
 /* What goes with a head. Every member may be zero. */

@@ -1,0 +1,116 @@
+#include "cli/review.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "base/prompt.h"
+#include "changes/apply.h"
+#include "changes/originals.h"
+#include "changes/patch.h"
+#include "changes/tree.h"
+#include "policy/remedy.h"
+
+int review_open(const struct invocation *invocation, bool only, struct set *set, struct error *err)
+{
+	if (invocation->operands.count == 0 || (only && invocation->operands.count > 1))
+		return fail_hint(err,
+		                 "name the folder that jail run printed, or that --changes named",
+		                 "name one change set");
+	tree_gain_access();
+	return set_open(invocation->arena, invocation->operands.items[0], set, err);
+}
+
+static void become_pager(int input)
+{
+	const char *pager = getenv("PAGER");
+
+	/* Quit if it fits the screen, pass colours, and leave the text in view. */
+	setenv("LESS", "FRX", 0);
+	if (dup2(input, STDIN_FILENO) >= 0 && process_reset_signals() == 0) {
+		if (pager && pager[0] != '\0')
+			execl("/bin/sh", "sh", "-c", pager, (char *)NULL);
+		execlp("less", "less", (char *)NULL);
+		execlp("cat", "cat", (char *)NULL);
+	}
+	_exit(EXIT_FAILURE);
+}
+
+int review_show(const struct scan *scan, struct error *err)
+{
+	struct patch_style style = { .for_person = isatty(STDOUT_FILENO) };
+	int ends[2];
+	int result;
+	pid_t pager;
+
+	if (!style.for_person)
+		return patch_write(scan, style, STDOUT_FILENO, err);
+	style.coloured = !getenv("NO_COLOR") && !text_equal(getenv("TERM") ?: "dumb", "dumb");
+	if (pipe2(ends, O_CLOEXEC) < 0 || (pager = fork()) < 0)
+		return fail_errno(err, "cannot start a pager");
+	if (pager == 0)
+		become_pager(ends[0]);
+	fd_close(&ends[0]);
+	signal(SIGPIPE, SIG_IGN);
+	result = patch_write(scan, style, ends[1], err);
+	fd_close(&ends[1]);
+	process_wait(pager);
+	/* The reader may quit early. */
+	return result < 0 && err->number != EPIPE ? -1 : 0;
+}
+
+int review_apply(struct set *set, const struct strings *paths, struct error *err)
+{
+	size_t count;
+
+	if (apply_changes(set, paths, &count, err) < 0)
+		return -1;
+	if (isatty(STDERR_FILENO))
+		cli_say("applied %zu change%s to %s", count, count == 1 ? "" : "s", set->workspace);
+	return 0;
+}
+
+/* Returns 1 if the set has gone, 0 if it stays, or -1. */
+static int ask(struct scan *scan, struct error *err)
+{
+	auto_close int terminal =
+	        isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) ? prompt_open() : -1;
+	const char *answer = "";
+
+	if (terminal < 0)
+		return 0;
+	/* The run is over, so Ctrl-C may end jail, which keeps the set. */
+	process_reset_signals();
+	if (review_show(scan, err) < 0)
+		return -1;
+	while (answer && !text_among(answer, "a apply d discard k keep")) {
+		if (prompt_show(terminal, "jail: apply, discard or keep these changes? [a/d/k] ") <
+		    0)
+			return 0;
+		answer = prompt_read(scan->set->arena, terminal);
+	}
+	if (!answer || answer[0] == 'k')
+		return 0;
+	if (answer[0] == 'a')
+		return review_apply(scan->set, &(struct strings){ 0 }, err) < 0 ? -1 : 1;
+	return set_remove(scan->set, err) < 0 ? -1 : 1;
+}
+
+int review_after_run(struct set *set, bool may_ask, bool quiet, bool *kept, struct error *err)
+{
+	auto_scan struct scan scan = SCAN_CLOSED;
+	int gone;
+
+	tree_gain_access();
+	if (scan_take(set, &scan, err) < 0)
+		gone = -1;
+	else if (scan.changes.count == 0)
+		gone = set_remove(set, err) < 0 ? -1 : 1;
+	else
+		gone = originals_seal(&scan, err) < 0 ? -1 : may_ask ? ask(&scan, err) : 0;
+	*kept = gone <= 0;
+	if (*kept && !quiet)
+		cli_say("the changes are kept in %s; see jail diff, apply and discard",
+		        remedy_quote(set->arena, set->path));
+	return MIN(gone, 0);
+}
