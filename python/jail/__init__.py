@@ -8,6 +8,9 @@ import importlib as _importlib
 import typing as _typing
 
 from . import subprocess
+from ._approval import Request as ApprovalRequest
+from ._changes import Changes
+from ._gate import requires_human_approval
 from ._report import Denial, EnforcedBy, JailError, Report, Traffic, Usage
 from ._shell_tool import run_in_sandbox
 from .subprocess import DEVNULL, PIPE, STDOUT, run
@@ -16,6 +19,8 @@ __all__ = [
     "DEVNULL",
     "PIPE",
     "STDOUT",
+    "ApprovalRequest",
+    "Changes",
     "Denial",
     "EnforcedBy",
     "JailError",
@@ -23,6 +28,7 @@ __all__ = [
     "Traffic",
     "Usage",
     "aio",
+    "requires_human_approval",
     "run",
     "run_in_sandbox",
     "subprocess",

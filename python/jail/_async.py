@@ -1,9 +1,11 @@
 """`asyncio.subprocess`, jailed."""
 
 import asyncio
+import inspect
 import signal
 from typing import Any
 
+from ._changes import Changes, find_changes
 from ._link import Link
 from ._popen import Stream
 from ._report import Report, returncode_of
@@ -42,6 +44,11 @@ class Process(asyncio.subprocess.Process):
         """The account of the run, or None until it has ended."""
         status = super().returncode
         return None if status is None else self._link.finish(status)
+
+    @property
+    def changes(self) -> Changes | None:
+        """What the command wrote in copy mode. None in other modes, and while `report` is."""
+        return find_changes(self.report, self._link.mode_flags)
 
     @property
     def returncode(self) -> int | None:
@@ -101,6 +108,8 @@ async def create_subprocess_shell(
 
 async def _start(args: Command, limit: int, /, **keywords: Any) -> Process:
     loop = asyncio.get_running_loop()
+    if inspect.iscoroutinefunction(approve := keywords.get("approve")):
+        keywords["approve"] = lambda r: asyncio.run_coroutine_threadsafe(approve(r), loop).result()
     link = Link(translate(args, keywords))
     with link.starting() as (argv, options):
         transport, protocol = await loop.subprocess_exec(

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ._changes import Changes, find_changes
 from ._link import with_report
 from ._popen import Data, Popen
 from ._report import Report
@@ -30,13 +31,22 @@ else:
 _GRACE = 5
 #: A timeout of more seconds than this, some three years, is as good as none.
 _FOR_EVER = 1e8
+_SHORTEST_TIMEOUT = 0.001
 _EXIT_TIMEOUT = 124
+#: With any of these keywords, the run may stop for a question.
+_MAY_ASK = ("ask", "profile")
 
 
 class CompletedProcess(subprocess.CompletedProcess[Data]):
     """The standard result, with the `report` of the run."""
 
     report: Report
+    _mode_flags: tuple[str, ...] = ()
+
+    @property
+    def changes(self) -> Changes | None:
+        """What the command wrote in copy mode, or None in other modes."""
+        return find_changes(getattr(self, "report", None), self._mode_flags)
 
     def check_returncode(self: CompletedProcess[Any]) -> None:
         """Raise `CalledProcessError`, with the report, unless the command succeeded."""
@@ -58,7 +68,7 @@ def run(
         _claim_streams(kwargs, "input", "stdin")
     if capture_output:
         _claim_streams(kwargs, "capture_output", "stdout", "stderr")
-    done = _complete(popenargs, kwargs, timeout, lambda p: p.communicate(input, timeout))
+    done = _complete(popenargs, kwargs, timeout, lambda p, limit: p.communicate(input, limit))
     if check:
         done.check_returncode()
     return done
@@ -121,8 +131,8 @@ def _claim_streams(kwargs: dict[str, Any], claimant: str, *streams: str) -> None
 def _wait(
     popenargs: tuple[Any, ...], kwargs: dict[str, Any], timeout: float | None
 ) -> CompletedProcess[Any]:
-    def wait(process: Popen[Any]) -> tuple[None, None]:
-        process.wait(timeout)
+    def wait(process: Popen[Any], limit: float | None) -> tuple[None, None]:
+        process.wait(limit)
         return None, None
 
     return _complete(popenargs, kwargs, timeout, wait)
@@ -132,24 +142,45 @@ def _complete(
     popenargs: tuple[Any, ...],
     kwargs: dict[str, Any],
     timeout: float | None,
-    attend: Callable[[Popen[Any]], tuple[Any, Any]],
+    attend: Callable[[Popen[Any], float | None], tuple[Any, Any]],
 ) -> CompletedProcess[Any]:
     """Start a command, and `attend` to it until it ends. It does not outlive an exception."""
+    # Only the jail knows for how long its clock has stood still for a question.
+    jail_keeps_time = any(map(kwargs.get, _MAY_ASK))
     if timeout is not None:
+        seconds = max(timeout, _SHORTEST_TIMEOUT) + (0 if jail_keeps_time else _GRACE)
         # This also replaces a profile's timeout, which may be shorter.
-        kwargs["timeout"] = max(timeout, 0) + _GRACE if timeout < _FOR_EVER else "none"
+        kwargs["timeout"] = seconds if timeout < _FOR_EVER else "none"
     with Popen(*popenargs, **kwargs) as process:
         try:
-            stdout, stderr = attend(process)
+            stdout, stderr = attend(process, None if jail_keeps_time else timeout)
         except BaseException as error:
             process.kill()
             process.wait()
             if isinstance(error, TimeoutExpired):
                 with_report(error, _timed_out(_report_of(process), error.timeout))
+            elif isinstance(error, UnicodeDecodeError):
+                # The timeout may have cut a character in two.
+                _raise_if_late(process, timeout, None, None)
             raise
+    if jail_keeps_time:
+        _raise_if_late(process, timeout, stdout, stderr)
     done: CompletedProcess[Any] = CompletedProcess(process.args, process.returncode, stdout, stderr)
     done.report = _report_of(process)
+    done._mode_flags = process._link.mode_flags if process._link else ()
     return done
+
+
+def _raise_if_late(process: Popen[Any], timeout: float | None, stdout: Any, stderr: Any) -> None:
+    """Raise what the standard module would have, if the jail ended itself at the timeout."""
+    if timeout is None or not process.report or process.report.outcome != "timeout":
+        return
+
+    def as_bytes(output: Any, pipe: Any) -> Any:
+        return output.encode(pipe.encoding, pipe.errors) if isinstance(output, str) else output
+
+    outputs = as_bytes(stdout, process.stdout) or None, as_bytes(stderr, process.stderr) or None
+    raise with_report(TimeoutExpired(process.args, timeout, *outputs), process.report)
 
 
 def _report_of(process: Popen[Any]) -> Report:

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from ._approval import serve
 from ._binary import find_binary
 from ._report import JailError, Report, parse_report, stand_in_report
 from ._request import Request, os_error
@@ -29,6 +30,7 @@ class Link:
 
     def __init__(self, request: Request) -> None:
         self.report: Report | None = None
+        self.mode_flags = request.mode_flags
         self._request = request
         self._binary = find_binary()
         self._reported = False
@@ -48,14 +50,18 @@ class Link:
             self.control, far = socket.socketpair()
             control = _held(given, far.detach())
             if self.control.fileno() < _STANDARD_STREAMS:
-                self.control = socket.socket(fileno=_lifted(self.control.detach()))
+                self.control = socket.socket(fileno=lifted(self.control.detach()))
             if self.control.gettimeout() is not None:
                 # It came from socket.setdefaulttimeout.
                 self.control.settimeout(None)
 
             argv = [self._binary, "run", "--report-fd", str(self._report_fd)]
+            if self._request.approve is not None:
+                near, far = socket.socketpair()
+                argv += ["--approve-fd", str(_held(given, far.detach()))]
+                serve(self._request.approve, socket.socket(fileno=lifted(near.detach())))
             argv += ["--control-fd", str(control), "--args-fd", str(words)]
-            pass_fds = (*self._request.pass_fds, self._report_fd, control, words)
+            pass_fds = (*self._request.pass_fds, self._report_fd, *given)
             yield argv, {**self._request.options, "pass_fds": pass_fds}
         except BaseException as error:
             self.close()
@@ -109,7 +115,7 @@ class Link:
             raise with_report(os_error(report.errno, self._request.program), report)
         if workdir is not None and message.startswith("--workdir: "):
             raise with_report(os_error(report.errno or errno.ENOENT, workdir), report)
-        if report.outcome == "error" or not self._reported:
+        if report.outcome in ("error", "denied") or not self._reported:
             raise with_report(JailError(message), report)
 
 
@@ -128,7 +134,7 @@ def _unnamed_file() -> int:
             return os.dup(file.fileno())
 
 
-def _lifted(fd: int) -> int:
+def lifted(fd: int) -> int:
     """Move a descriptor out of the place of a standard stream that the caller has closed."""
     if fd >= _STANDARD_STREAMS:
         return fd
@@ -139,7 +145,7 @@ def _lifted(fd: int) -> int:
 
 
 def _held(holder: list[int], fd: int) -> int:
-    holder.append(_lifted(fd))
+    holder.append(lifted(fd))
     return holder[-1]
 
 

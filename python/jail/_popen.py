@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Callable, Collection, Iterable
 from typing import IO, TYPE_CHECKING, Any, Generic
 
+from ._approval import Approver
+from ._changes import Changes, find_changes
 from ._link import Link
 from ._report import Report, returncode_of
 from ._request import Command, Environment, translate
@@ -26,7 +28,7 @@ class Popen(subprocess.Popen[Any], Generic[Data]):
     """A command that runs in a fresh jail. Takes the standard arguments, and the jail's settings.
 
     `pid` is that of the `jail` process, which supervises the command. Raises `JailError` if the
-    jail cannot be built.
+    jail cannot be built, or if the approval gate refuses the command.
     """
 
     # Not set while the standard constructor runs, which may reap a `jail` that it cannot execute.
@@ -62,6 +64,7 @@ class Popen(subprocess.Popen[Any], Generic[Data]):
         umask: int = -1,
         pipesize: int = -1,
         process_group: int | None = None,
+        approve: Approver | None = None,
         **settings: Unpack[ProcessSettings],
     ) -> None:
         # First, while the arguments are the only locals.
@@ -85,6 +88,11 @@ class Popen(subprocess.Popen[Any], Generic[Data]):
     def report(self) -> Report | None:
         """The account of the run. Like `returncode`, it is None until the end has been seen."""
         return self._link.report if self._link else None
+
+    @property
+    def changes(self) -> Changes | None:
+        """What the command wrote in copy mode. None in other modes, and while `report` is."""
+        return find_changes(self.report, self._link.mode_flags) if self._link else None
 
     @property
     def returncode(self) -> int | Any:

@@ -70,7 +70,7 @@ class Report:
 
 
 class JailError(subprocess.SubprocessError):
-    """The jail could not be built, so nothing ran. `report` is None if `jail` never started."""
+    """`jail` refused or failed, so nothing ran. `report` is None if no run was begun."""
 
     report: Report | None = None
 

@@ -3,11 +3,13 @@
 import dataclasses
 import errno
 import grp
+import inspect
 import os
 import pwd
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ._approval import Approver
 from ._settings import Word, setting_flags
 
 Command = Word | Sequence[Word]
@@ -38,6 +40,9 @@ class Request:
     #: As the caller wrote them, for exceptions to name.
     program: Word
     workdir: Word | None
+    approve: Approver | None = None
+    #: The flags that decide the workspace's mode.
+    mode_flags: tuple[str, ...] = ()
 
 
 def translate(args: Command, keywords: Mapping[str, Any]) -> Request:
@@ -52,6 +57,7 @@ def translate(args: Command, keywords: Mapping[str, Any]) -> Request:
     pass_fds = tuple(sorted({int(fd) for fd in rest.pop("pass_fds", ()) or ()}))
     _check_open(pass_fds, options)
     workdir = _place(rest.pop("cwd", None), rest)
+    approve = _take_approver(rest)
     env = rest.pop("env", None)
     if env is not None and rest.get("allow_env"):
         raise ValueError("env is the whole environment, so allow_env cannot add to it")
@@ -63,10 +69,13 @@ def translate(args: Command, keywords: Mapping[str, Any]) -> Request:
         *(f"--pass-fd={fd}" for fd in pass_fds),
         *("--argv0", argv[0], "--", program, *argv[1:]),
     ]
-    return Request(b"".join(map(_terminated, words)), options, pass_fds, program, workdir)
+    mode = {name: rest.get(name) for name in ("profile", "workspace", "workspace_mode")}
+    encoded = b"".join(map(terminated, words))
+    return Request(encoded, options, pass_fds, program, workdir, approve, (*setting_flags(mode),))
 
 
-def _terminated(word: Word) -> bytes:
+def terminated(word: Word) -> bytes:
+    """Encode a word for `--args-fd`."""
     encoded = os.fsencode(word)
     if b"\0" in encoded:
         raise ValueError("embedded null byte")
@@ -80,6 +89,19 @@ def _refuse_impossible(keywords: dict[str, Any]) -> None:
         raise ValueError("a jail cannot honour close_fds=False; name the descriptors in pass_fds")
     if not keywords.pop("restore_signals", True):
         raise ValueError("a jail cannot honour restore_signals=False")
+
+
+def _take_approver(keywords: dict[str, Any]) -> Approver | None:
+    approve: Approver | None = keywords.pop("approve", None)
+    if approve is None:
+        return None
+    if not callable(approve):
+        raise TypeError(f"approve takes a function, not {type(approve).__name__}")
+    if inspect.iscoroutinefunction(approve):
+        raise TypeError("only jail.aio can await a coroutine function for approve")
+    if keywords.get("approve_with"):
+        raise ValueError("give only one of approve and approve_with")
+    return approve
 
 
 def _command(args: Command, shell: bool, executable: Word | None) -> tuple[Word, list[Word]]:

@@ -77,6 +77,7 @@ class Settings(TypedDict, total=False):
     workspace_mount: Text
     workspace_mode: Text
     deny_write: Items
+    disk: Amount
     root: Text
     allow_read: Items
     allow_write: Items
@@ -100,6 +101,11 @@ class Settings(TypedDict, total=False):
     allow_registry: Items
     add_host: Items
     publish: Items
+    ask: Lines
+    deny_command: Lines
+    approve_with: Text
+    prompt: Switch
+    changes: Text
     report: Text
     quiet: Option
 

@@ -8,6 +8,7 @@ import selectors
 from subprocess import DEVNULL, PIPE
 from typing import TYPE_CHECKING, Any
 
+from ._approval import Approver
 from ._excerpt import Excerpt, join_excerpts
 from ._popen import Popen
 from ._request import Environment
@@ -27,6 +28,7 @@ def run_in_sandbox(
     max_output: int = 100_000,
     env: Environment | None = None,
     user: str | int | None = None,
+    approve: Approver | None = None,
     **settings: Unpack[Settings],
 ) -> tuple[str, bool]:
     """Run a bash command in a fresh jail, with a folder at /workspace. Return (output, is_error).
@@ -37,7 +39,7 @@ def run_in_sandbox(
     try:
         if settings.get("workspace") is not None:
             raise TypeError("workspace_path is the workspace: leave workspace out")
-        options = {"workspace_mount": "/workspace", **settings}
+        options = {"workspace_mount": "/workspace", "approve": approve, **settings}
         options |= {"cwd": os.fspath(workspace_path), "timeout": timeout, "env": env, "user": user}
         return _run(command, max_output, options)
     except Exception as error:

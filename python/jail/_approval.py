@@ -1,0 +1,67 @@
+"""Answers the approval gate's questions with a function of the caller's."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import json
+import socket
+import threading
+from collections.abc import Callable
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """A command that waits for a yes. Its text comes from the jail: escape it before showing it."""
+
+    #: The words, quoted as for a shell.
+    command: str
+    argv: tuple[str, ...]
+    #: The `ask` rules that match.
+    rules: tuple[str, ...]
+    workspace: str | None = None
+    version: int = 1
+
+    @classmethod
+    def parse(cls, line: bytes) -> Request:
+        """Read a line of JSON from `jail`. Raises ValueError if it is not a request."""
+        fields = json.loads(line)
+        try:
+            words, rules = tuple(fields["argv"]), tuple(fields["rules"])
+            return cls(fields["command"], words, rules, fields["workspace"], fields["version"])
+        except (KeyError, TypeError) as error:
+            raise ValueError("not a request for approval") from error
+
+
+Approver = Callable[[Request], bool]
+
+
+def answer(approve: Approver, line: bytes) -> bytes:
+    """Put one request to the function, and return the byte for `jail`. Only True is a yes."""
+    try:
+        return b"y" if approve(Request.parse(line)) is True else b"n"
+    except Exception:
+        # On first use, since the import takes longer than a jail.
+        import logging
+
+        logging.getLogger("jail").exception("approve failed, so the answer is no")
+        return b"n"
+
+
+def serve(approve: Approver, channel: socket.socket) -> None:
+    """Answer on a thread until `jail` closes its end. The thread then closes this one."""
+    channel.settimeout(None)
+    # A daemon, since the function may be waiting for a person long after the jail has gone.
+    threading.Thread(
+        target=contextvars.copy_context().run,
+        args=(_answer_all, approve, channel),
+        name="jail-approve",
+        daemon=True,
+    ).start()
+
+
+def _answer_all(approve: Approver, channel: socket.socket) -> None:
+    with channel, channel.makefile("rb") as lines, contextlib.suppress(ConnectionError):
+        for line in lines:
+            channel.send(answer(approve, line), socket.MSG_NOSIGNAL)
