@@ -44,7 +44,7 @@ bool approval_has_rules(const struct approval_policy *policy)
 static bool same_program(const char *wanted, const char *path)
 {
 	if (text_equal(wanted, "sh"))
-		return wrappers_is_shell(path);
+		return wrappers_is_shell(path) || text_equal(path, "eval");
 	return wrappers_is(path, path_name(wanted)) ||
 	       fnmatch(path_name(wanted), path_name(path), 0) == 0;
 }
@@ -84,8 +84,7 @@ static bool has_word(const struct strings *words, const char *pattern)
 	return false;
 }
 
-/* The rule's first words must be the first operands. From its first option on, any place will do.
- */
+/* A rule's first words must be the first operands. From its first option on, any place will do. */
 static bool stage_matches(const struct strings *stage, const struct strings *words)
 {
 	bool anywhere = false;
@@ -103,7 +102,7 @@ static bool stage_matches(const struct strings *stage, const struct strings *wor
 }
 
 static bool rule_matches(const struct shell_script *rule, const struct shell_script *script,
-                         size_t index)
+                         size_t index, struct approval_match *match)
 {
 	const struct shell_command *command = &script->commands.items[index];
 	size_t first = MAX(command->first_source, index - MIN(index, SOURCES_MAX));
@@ -114,7 +113,11 @@ static bool rule_matches(const struct shell_script *rule, const struct shell_scr
 	while (left > 0 && index-- > first)
 		left -= stage_matches(&rule->commands.items[left - 1].words,
 		                      &script->commands.items[index].words);
-	return left == 0;
+	if (left > 0)
+		return false;
+	match->words = &command->words;
+	match->source = match->is_pipe ? &script->commands.items[index].words : NULL;
+	return true;
 }
 
 static void add_matches(const struct values *rules, bool denied, const struct shell_script *script,
@@ -123,15 +126,13 @@ static void add_matches(const struct values *rules, bool denied, const struct sh
 	for_each(value, rules) {
 		const struct shell_script *rule = value->parsed;
 		struct approval_match match = { value, denied, rule->commands.count > 1,
-			                        &rule->commands.items[0].words };
+			                        &rule->commands.items[0].words, NULL };
 
 		if (script->beyond_bounds)
 			vector_push(script->arena, matches, match);
-		for (size_t i = 0; i < script->commands.count; i++) {
-			match.words = &script->commands.items[i].words;
-			if (rule_matches(rule, script, i))
+		for (size_t i = 0; i < script->commands.count; i++)
+			if (rule_matches(rule, script, i, &match))
 				vector_push(script->arena, matches, match);
-		}
 	}
 }
 

@@ -11,7 +11,8 @@ struct approval_match {
 	const struct value *rule;
 	bool denied;
 	bool is_pipe;
-	const struct strings *words; /* of the command that matched; for a pipe, of its last */
+	const struct strings *words;  /* of the command that matched; for a pipe, of its last */
+	const struct strings *source; /* for a pipe, the words of its first command; else NULL */
 };
 
 struct approval_matches {

@@ -1,6 +1,5 @@
 #include "policy/shell.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 #include "policy/wrappers.h"
@@ -21,6 +20,7 @@ struct heredoc {
 struct reader {
 	struct shell_script *script;
 	const char *at;
+	bool in_arithmetic; /* where << is a shift */
 	struct {
 		vector_of(struct heredoc);
 	} heredocs; /* whose bodies start on the next line */
@@ -30,7 +30,7 @@ struct reader {
 struct pending {
 	struct strings words;
 	const char *input;
-	size_t first_heredoc;
+	size_t first_heredoc; /* of its pipeline */
 };
 
 static void read_list(struct reader *reader, const char *closer, size_t first_source);
@@ -192,7 +192,7 @@ static bool read_redirection(struct reader *reader, struct pending *pending)
 	target = read_word(reader);
 	if (text_after(symbol, "<<<"))
 		pending->input = target;
-	else if (text_after(symbol, "<<") && !isdigit((unsigned char)target[0]))
+	else if (text_after(symbol, "<<") && !reader->in_arithmetic)
 		vector_push(reader->script->arena, &reader->heredocs,
 		            { target, strlen(target) != (size_t)(reader->at - start), false });
 	return true;
@@ -267,8 +267,8 @@ static void finish(struct reader *reader, struct pending *pending, size_t first_
 	for (size_t i = first; i < script->commands.count; i++)
 		is_shell |= wrappers_is_shell(script->commands.items[i].words.items[0]);
 	for (size_t i = pending->first_heredoc; i < reader->heredocs.count; i++)
-		reader->heredocs.items[i].for_shell = is_shell;
-	*pending = (struct pending){ .first_heredoc = reader->heredocs.count };
+		reader->heredocs.items[i].for_shell |= is_shell;
+	*pending = (struct pending){ .first_heredoc = pending->first_heredoc };
 }
 
 static bool descend(struct shell_script *script)
@@ -300,10 +300,12 @@ static void read_list(struct reader *reader, const char *closer, size_t first_so
 	struct shell_script *script = reader->script;
 	struct pending pending = { .first_heredoc = reader->heredocs.count };
 	size_t pipeline = MIN(first_source, script->commands.count);
+	bool was_arithmetic = reader->in_arithmetic;
 	bool after_pipe = false;
 
 	if (!descend(script))
 		return;
+	reader->in_arithmetic |= text_equal(closer, ")") && *reader->at == '(';
 	for (skip_blanks(reader); *reader->at && !script->beyond_bounds; skip_blanks(reader)) {
 		if (*reader->at == '#') {
 			reader->at = strchrnul(reader->at, '\n');
@@ -323,12 +325,14 @@ static void read_list(struct reader *reader, const char *closer, size_t first_so
 		} else {
 			finish(reader, &pending, pipeline);
 			after_pipe = read_separator(reader, after_pipe);
-			pending.first_heredoc = reader->heredocs.count;
+			pending.first_heredoc = MIN(after_pipe ? pending.first_heredoc : SIZE_MAX,
+			                            reader->heredocs.count);
 			pipeline =
 			        after_pipe ? pipeline : MIN(first_source, script->commands.count);
 		}
 	}
 	finish(reader, &pending, pipeline);
+	reader->in_arithmetic = was_arithmetic;
 	script->depth--;
 }
 
@@ -345,12 +349,14 @@ void shell_add(struct shell_script *script, struct strings words, const char *in
 
 	if (words.count == 0 || !descend(script))
 		return;
+	/* A wrapper that nothing feeds must not make a pipeline of the list that it runs. */
+	if (first_source >= script->commands.count)
+		first_source = SIZE_MAX;
 	vector_push(script->arena, &script->commands,
 	            { words, MIN(first_source, script->commands.count) });
 	wrapped = wrappers_unwrap(script->arena, &words, input);
 	if (wrapped.text)
-		shell_read(script, wrapped.text,
-		           first_source < script->commands.count - 1 ? first_source : SIZE_MAX);
+		shell_read(script, wrapped.text, first_source);
 	shell_add(script, wrapped.words, input, first_source);
 	script->depth--;
 }

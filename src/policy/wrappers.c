@@ -10,7 +10,7 @@ static const struct program {
 	size_t operands; /* of its own, before the command that it runs */
 } programs[] = {
 	{ "env", "-u -C --unset --chdir", 0 },
-	{ "sudo", "-u -g -h -p -C -D -R -T -U --user --group --chdir", 0 },
+	{ "sudo", "-u -g -h -p -r -t -C -D -R -T -U --user --group --chdir --prompt", 0 },
 	{ "doas", "-u -C", 0 },
 	{ "command", "", 0 },
 	{ "builtin", "", 0 },
@@ -22,9 +22,10 @@ static const struct program {
 	{ "nice", "-n --adjustment", 0 },
 	{ "ionice", "-c -n --class", 0 },
 	{ "stdbuf", "-i -o -e", 0 },
-	{ "xargs", "-a -d -E -I -L -n -P -s", 0 },
+	{ "xargs", "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs", 0 },
 	{ "timeout", "-k -s --kill-after --signal", 1 },
-	{ "flock", "-w -E", 1 },
+	{ "flock", "-w -E --timeout", 1 },
+	{ "chrt", "", 1 },
 	{ "taskset", "", 1 },
 	{ "git", "-C -c --git-dir --work-tree --namespace --config-env", NO_COMMAND },
 	{ "pip",
@@ -42,7 +43,7 @@ bool wrappers_is(const char *path, const char *program)
 
 bool wrappers_is_shell(const char *path)
 {
-	return text_among(path_name(path), "sh bash dash ash ksh zsh mksh source .");
+	return text_among(path_name(path), "sh bash dash ash ksh zsh mksh fish csh tcsh source .");
 }
 
 static const struct program *find(const char *path)
@@ -71,6 +72,17 @@ static struct wrapped joined(struct arena *arena, struct strings words)
 	return (struct wrapped){ .text = text_join(arena, &words, " ") };
 }
 
+/* In a cluster such as -Eu, the first letter that takes a value takes the rest, if there is any. */
+static bool takes_next(const struct program *program, const char *option)
+{
+	if (option[0] != '-' || option[1] == '-')
+		return text_among(option, program->valued);
+	for (const char *letter = option + 1; *letter; letter++)
+		if (text_among((char[]){ '-', *letter, '\0' }, program->valued))
+			return letter[1] == '\0';
+	return false;
+}
+
 static struct wrapped after_options(struct arena *arena, const struct program *program,
                                     const struct strings *words)
 {
@@ -82,11 +94,15 @@ static struct wrapped after_options(struct arena *arena, const struct program *p
 
 		if (text_equal(program->name, "command") && text_among(option, "-v -V"))
 			return (struct wrapped){ 0 };
-		if (text_equal(program->name, "env") && text_equal(option, "-S"))
+		if (text_equal(program->name, "env") && text_among(option, "-S --split-string"))
 			return joined(arena, from(words, at + 1));
-		at += text_among(option, program->valued);
+		at += takes_next(program, option);
 	}
-	return (struct wrapped){ .words = from(words, at + program->operands) };
+	at += program->operands;
+	if (text_equal(program->name, "flock") && at < words->count &&
+	    text_among(words->items[at], "-c --command"))
+		return joined(arena, from(words, at + 1));
+	return (struct wrapped){ .words = from(words, at) };
 }
 
 /* With -c the first operand is the script. With no operand, the input is. */
@@ -100,6 +116,10 @@ static struct wrapped of_shell(const struct strings *words, const char *input)
 		const char *option = words->items[at];
 		bool letters = option[1] != '-';
 
+		if (text_equal(option, "--")) {
+			at++;
+			break;
+		}
 		has_script |= letters && strchr(option, 'c');
 		at += letters ? strpbrk(option, "oO") != NULL
 		              : text_among(option, "--rcfile --init-file");
@@ -138,6 +158,13 @@ static struct wrapped after_word(const struct strings *words, const char *marker
 	return (struct wrapped){ 0 };
 }
 
+static struct wrapped of_su(const struct strings *words)
+{
+	struct strings rest = after_word(words, "-c -lc --command").words;
+
+	return (struct wrapped){ .text = rest.count > 0 ? rest.items[0] : NULL };
+}
+
 struct wrapped wrappers_unwrap(struct arena *arena, const struct strings *words, const char *input)
 {
 	const char *path = words->items[0];
@@ -151,9 +178,13 @@ struct wrapped wrappers_unwrap(struct arena *arena, const struct strings *words,
 		return of_python(arena, words);
 	if (wrappers_is(path, "eval"))
 		return joined(arena, from(words, 1));
+	if (wrappers_is(path, "su"))
+		return of_su(words);
 	if (wrappers_is(path, "find"))
 		return after_word(words, "-exec -execdir -ok");
 	if (wrappers_is(path, "uv") && words->count > 1 && text_equal(words->items[1], "pip"))
 		return (struct wrapped){ .words = from(words, 1) };
+	if (wrappers_is(path, "uv") && words->count > 1 && text_equal(words->items[1], "run"))
+		return (struct wrapped){ .words = from(words, 2) };
 	return (struct wrapped){ 0 };
 }

@@ -16,11 +16,12 @@ struct gate_ticket {
 	bool yes;
 };
 
+/* A pipe goes by its first command, which says what is being fetched. */
 static const char *arguments_of(struct arena *arena, const struct approval_match *match)
 {
-	return text_join(arena,
-	                 &(struct strings){ match->words->items + 1, match->words->count - 1, 0 },
-	                 "\x1f");
+	const struct strings *words = match->source ?: match->words;
+
+	return text_join(arena, &(struct strings){ words->items + 1, words->count - 1, 0 }, "\x1f");
 }
 
 static struct gate_ticket *claim(struct gate *gate, struct arena *arena, pid_t pid,
@@ -28,18 +29,22 @@ static struct gate_ticket *claim(struct gate *gate, struct arena *arena, pid_t p
 {
 	const char *arguments = arguments_of(arena, match);
 	struct gate_ticket *waiting = NULL;
+	struct gate_ticket *held = NULL;
 
 	for_each(ticket, &gate->tickets) {
 		if (ticket->rule != match->rule || !text_equal(ticket->arguments, arguments))
 			continue;
+		/* One shell runs all the pipes in its text, so it leaves no ticket for another. */
+		if (ticket->holder == 0 && match->is_pipe)
+			ticket->holder = pid;
 		if (ticket->holder == pid)
-			return ticket;
+			held = ticket;
 		if (ticket->holder == 0)
 			waiting = ticket;
 	}
-	if (waiting)
+	if (!held && waiting)
 		waiting->holder = pid;
-	return waiting;
+	return held ?: waiting;
 }
 
 static void note_refusal(const struct gate *gate, const struct approval_match *match,

@@ -1,5 +1,4 @@
-/* The allowed calls that the supervisor holds for a moment: execve for the gate, rename for copy
- * mode. */
+/* The allowed calls that wait for the supervisor: execve for the gate, rename for copy mode. */
 #pragma once
 
 #include "supervisor/trap.h"

@@ -125,8 +125,11 @@ static enum answer ask_terminal(const struct approver *approver, const struct qu
 	                                                  length - SHOWN_MAX)
 	                                    : "")) < 0)
 		return ANSWER_NOBODY;
-	if (!await(approver, terminal))
+	if (!await(approver, terminal)) {
+		/* Half an answer must not reach the command or the caller's shell. */
+		prompt_show(terminal, "\n");
 		return ANSWER_LATE;
+	}
 	return text_among(prompt_read(&arena, terminal) ?: "", "y yes") ? ANSWER_YES : ANSWER_NO;
 }
 
