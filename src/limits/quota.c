@@ -1,11 +1,15 @@
 #include "limits/quota.h"
 
 #include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "limits/unmapped.h"
 
 /* Each file costs at least this, so that a flood of empty ones counts. */
@@ -41,8 +45,8 @@ static uint64_t read_fall(struct quota_place *place)
 
 	if (statvfs(place->path, &disk) < 0)
 		return 0;
-	fall = MAX(left_of(place->free_bytes, disk.f_bfree * disk.f_frsize),
-	           left_of(place->free_files, disk.f_ffree) * FILE_COST);
+	fall = left_of(place->free_bytes, disk.f_bfree * disk.f_frsize) +
+	       left_of(place->free_files, disk.f_ffree) * FILE_COST;
 	place->free_bytes = disk.f_bfree * disk.f_frsize;
 	place->free_files = disk.f_ffree;
 	return fall;
@@ -80,7 +84,7 @@ static bool is_recent(const struct quota *quota, const struct stat *status)
 	return clock_compare(status->st_ctim, quota->began) >= 0;
 }
 
-/* What the command has made unreadable is taken to hold everything that the disk has lost. */
+/* A changed folder that cannot be read is taken to hold everything that the disk has lost. */
 static uint64_t changed_bytes(const struct quota *quota, int parent, const char *name,
                               unsigned depth)
 {
@@ -105,6 +109,56 @@ static uint64_t changed_bytes(const struct quota *quota, int parent, const char 
 	return total;
 }
 
+static uint64_t walk(const struct quota *quota)
+{
+	uint64_t total = 0;
+
+	for_each(place, &quota->places)
+		if (total <= quota->limit)
+			total += changed_bytes(quota, AT_FDCWD, place->path, 0);
+	return total;
+}
+
+/* In a user namespace of its own, a process reads its owner's files whatever their modes. */
+static void become_walker(const struct quota *quota, int output)
+{
+	auto_arena struct arena arena = { 0 };
+	const char *user = text_format(&arena, "%u %u 1", geteuid(), geteuid());
+	const char *group = text_format(&arena, "%u %u 1", getegid(), getegid());
+	uint64_t total;
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (unshare(CLONE_NEWUSER) == 0) {
+		file_put(AT_FDCWD, "/proc/self/setgroups", "deny");
+		file_put(AT_FDCWD, "/proc/self/uid_map", user);
+		file_put(AT_FDCWD, "/proc/self/gid_map", group);
+	}
+	total = walk(quota);
+	_exit(fd_write_all(output, &total, sizeof(total)) < 0);
+}
+
+/* An overlay keeps a folder of mode 0, and so may a command. Only a child can get past that. */
+static uint64_t walk_as_owner(const struct quota *quota)
+{
+	auto_close int input = -1;
+	uint64_t total;
+	ssize_t length;
+	int ends[2];
+	pid_t walker;
+
+	if (geteuid() == 0 || pipe2(ends, O_CLOEXEC) < 0)
+		return walk(quota);
+	input = ends[0];
+	walker = fork();
+	if (walker == 0)
+		become_walker(quota, ends[1]);
+	fd_close(&ends[1]);
+	length = read(input, &total, sizeof(total));
+	if (walker > 0)
+		process_wait(walker);
+	return length == sizeof(total) ? total : walk(quota);
+}
+
 bool quota_exceeded(struct quota *quota, int proc, int scratch)
 {
 	uint64_t used = 0;
@@ -114,9 +168,8 @@ bool quota_exceeded(struct quota *quota, int proc, int scratch)
 			quota->fallen += read_fall(place);
 	if (quota->fallen > quota->next_look) {
 		used = unmapped_deleted_bytes(proc, scratch, quota->began);
-		for_each(place, &quota->places)
-			if (used <= quota->limit)
-				used += changed_bytes(quota, AT_FDCWD, place->path, 0);
+		if (used <= quota->limit)
+			used += walk_as_owner(quota);
 		quota->next_look = quota->fallen + MAX(left_of(quota->limit, used),
 		                                       quota->limit / SMALLEST_STEP_PART);
 	}
