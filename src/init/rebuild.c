@@ -17,6 +17,14 @@ static int open_folder(int parent, const char *name)
 	return fd_open(parent, name, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
+/* The command runs on, and a file that it slips in under the name must not get a setgid bit. */
+static int chmod_folder(int parent, const char *name, mode_t mode)
+{
+	auto_close int folder = open_folder(parent, name);
+
+	return folder < 0 ? -1 : chmod(fd_path(folder).text, mode);
+}
+
 /* Returns 0 or an errno. */
 static int measure(int parent, const char *name, unsigned depth, struct budget *budget)
 {
@@ -53,12 +61,12 @@ static int move_entry(int from, int to, const char *name, unsigned depth)
 	              S_ISDIR(status.st_mode) && !(status.st_mode & S_IWUSR);
 	int error;
 
-	if (locked && fchmodat(from, name, status.st_mode | S_IWUSR, 0) < 0)
+	if (locked && chmod_folder(from, name, status.st_mode | S_IWUSR) < 0)
 		return errno;
 	error = renameat(from, name, to, name) < 0 ? errno : 0;
 	if (error == EXDEV && (error = rebuild(from, name, depth + 1)) == 0)
 		error = renameat(from, name, to, name) < 0 ? errno : 0;
-	if (locked && fchmodat(error == 0 ? to : from, name, status.st_mode, 0) < 0)
+	if (locked && chmod_folder(error == 0 ? to : from, name, status.st_mode) < 0)
 		return error ?: errno;
 	return error;
 }
