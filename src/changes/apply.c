@@ -1,6 +1,7 @@
 #include "changes/apply.h"
 
 #include <stdio.h>
+#include <sys/sendfile.h>
 
 #include "base/fd.h"
 #include "base/path.h"
@@ -68,6 +69,14 @@ static int check_conflicts(const struct job *job, struct error *err)
 	                                         "hand from jail diff");
 }
 
+/* An apply that was killed and then given up leaves its temporary, which no scan lists. */
+static int remove_leftover(int parent, const char *name)
+{
+	auto_close int folder = tree_open(parent, name, O_PATH | O_DIRECTORY);
+
+	return folder < 0 ? -1 : tree_remove(folder, SCAN_TEMPORARY);
+}
+
 /* One file or link can replace another in one step. A folder on either side must go first. */
 static int clear_away(const struct job *job, const struct change *change)
 {
@@ -78,9 +87,9 @@ static int clear_away(const struct job *job, const struct change *change)
 	    (change->after.st_mode != 0 && was_folder == S_ISDIR(change->after.st_mode)))
 		return 0;
 	parent = tree_open_parent(job->scan->workspace, change->path);
-	return parent < 0
-	               ? -1
-	               : unlinkat(parent, path_name(change->path), was_folder ? AT_REMOVEDIR : 0);
+	if (parent < 0 || (was_folder && remove_leftover(parent, path_name(change->path)) < 0))
+		return -1;
+	return unlinkat(parent, path_name(change->path), was_folder ? AT_REMOVEDIR : 0);
 }
 
 /* Root's new files belong to the workspace's owner, as they do in a run. */
@@ -94,19 +103,38 @@ static int give_owner(const struct job *job, const struct change *change, int pa
 	               : 0;
 }
 
+/* Holes stay holes, or a sparse file that cost the run nothing could fill the disk. */
+static int copy_data(int from, int to, off_t size)
+{
+	off_t at = 0;
+
+	while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
+		off_t end = lseek(from, at, SEEK_HOLE);
+
+		if (end < 0 || lseek(to, at, SEEK_SET) < 0 ||
+		    sendfile(to, from, &at, (size_t)(end - at)) < 0)
+			return -1;
+	}
+	return errno == ENXIO ? ftruncate(to, size) : -1;
+}
+
 static int write_temporary(const struct job *job, const struct change *change, int parent)
 {
 	auto_arena struct arena arena = { 0 };
-	auto_content struct content content = { 0 };
+	bool link = S_ISLNK(change->after.st_mode);
+	auto_close int source = tree_open(job->scan->upper, change->path, link ? O_PATH : O_RDONLY);
 	auto_close int fd = -1;
 
-	if (tree_read(&arena, job->scan->upper, change->path, &change->after, &content) < 0)
+	if (source < 0)
 		return -1;
-	if (S_ISLNK(change->after.st_mode))
-		return symlinkat(content.bytes, parent, SCAN_TEMPORARY);
+	if (link) {
+		const char *text = file_link(&arena, source, "");
+
+		return text ? symlinkat(text, parent, SCAN_TEMPORARY) : -1;
+	}
 	fd = openat(parent, SCAN_TEMPORARY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 	            S_IRUSR | S_IWUSR);
-	if (fd < 0 || fd_write_all(fd, content.bytes, content.length) < 0 ||
+	if (fd < 0 || copy_data(source, fd, change->after.st_size) < 0 ||
 	    fchmod(fd, SCAN_MODE(change->after.st_mode)) < 0)
 		return -1;
 	/* Some file systems tell of a full disk only now. */

@@ -10,14 +10,17 @@
 #define CONTENT_MAX (256 * MIB)
 
 #define FUNCTIONS(X) \
-	X(git_libgit2_init) \
-	X(git_odb_hash) \
-	X(git_patch_from_buffers) X(git_patch_to_buf) X(git_patch_line_stats) X(git_patch_free) \
-	        X(git_buf_dispose)
+	X(git_libgit2_init); \
+	X(git_odb_hash); \
+	X(git_patch_from_buffers); \
+	X(git_patch_to_buf); \
+	X(git_patch_line_stats); \
+	X(git_patch_free); \
+	X(git_buf_dispose)
 
 struct engine {
-#define DECLARE(name) __typeof__(name) *(name);
-	FUNCTIONS(DECLARE)
+#define DECLARE(name) __typeof__(name) *(name)
+	FUNCTIONS(DECLARE);
 };
 
 const struct engine *engine_load(struct arena *arena, struct error *err)
@@ -26,8 +29,8 @@ const struct engine *engine_load(struct arena *arena, struct error *err)
 	void *library = dlopen(LIBRARY, RTLD_NOW);
 	bool complete = library;
 
-#define FIND(name) complete = complete && (engine->name = dlsym(library, #name));
-	FUNCTIONS(FIND)
+#define FIND(name) complete = complete && (engine->name = dlsym(library, #name))
+	FUNCTIONS(FIND);
 	if (complete && engine->git_libgit2_init() > 0)
 		return engine;
 	error_set(err, 0,

@@ -18,8 +18,9 @@ enum listing_place listing_place(const struct change *change)
 	    !listing_has_content(change->before.st_mode))
 		return PLACE_GIT_INTERNAL;
 	if (strcasecmp(name, ".git") == 0 ||
-	    text_among(name, "config config.worktree commondir git-rebase-todo attributes") ||
-	    (strstr(inside, "/hooks/") && !text_ends_with(name, ".sample")))
+	    text_among(name,
+	               "config config.worktree commondir git-rebase-todo strategy attributes") ||
+	    (strcasestr(inside, "/hooks/") && !text_ends_with(name, ".sample")))
 		return PLACE_GIT_PROGRAM;
 	return PLACE_GIT_INTERNAL;
 }
@@ -45,7 +46,8 @@ const char *listing_quote(struct arena *arena, const char *prefix, const char *p
 		else
 			buffer_format(&quoted, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
 	}
-	if (quoted.length == strlen(path) && !text_ends_with(path, " "))
+	/* Unquoted, a name that ends in a space makes git apply misread the header. */
+	if (quoted.length == strlen(path) && !text_ends_with(path, " ") && !strstr(path, " /"))
 		return text_format(arena, "%s%s", prefix, path);
 	return text_format(arena, "\"%s%s\"", prefix, quoted.data);
 }

@@ -10,16 +10,41 @@
 #define ABSENT "absent"
 #define CONFLICT "conflict"
 
+static const char *time_text(struct arena *arena, struct timespec time)
+{
+	return text_format(arena, "%jd.%09ld", (intmax_t)time.tv_sec, time.tv_nsec);
+}
+
+static const char *cover_key(const struct set *set, const char *cover)
+{
+	return text_format(set->arena, "%s/", set_key(set->arena, cover));
+}
+
 /* A folder's times change with its entries, and those are compared one by one. */
-static const char *fingerprint(struct arena *arena, const struct stat *status)
+static const char *fingerprint(struct arena *arena, const struct stat *status, bool with_ctime)
 {
 	if (status->st_mode == 0)
 		return ABSENT;
 	if (S_ISDIR(status->st_mode))
 		return text_format(arena, "%o", status->st_mode);
-	return text_format(arena, "%o %ju %jd %jd.%09ld", status->st_mode,
-	                   (uintmax_t)status->st_ino, (intmax_t)status->st_size,
-	                   (intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
+	return text_format(arena, "%o %ju %jd %s %s", status->st_mode, (uintmax_t)status->st_ino,
+	                   (intmax_t)status->st_size, time_text(arena, status->st_mtim),
+	                   with_ctime ? time_text(arena, status->st_ctim) : "-");
+}
+
+/* Returns when the run began that made this cover, which may be a run before the last. */
+static struct timespec covered_since(const struct set *set, const char *cover)
+{
+	const char *text =
+	        json_string_value(json_object_get(set->originals, cover_key(set, cover)));
+	struct strings parts = text_split(set->arena, text ?: "", ".");
+	uint64_t seconds;
+	uint64_t nanoseconds;
+
+	if (parts.count != 2 || !text_to_number(parts.items[0], INT64_MAX, &seconds) ||
+	    !text_to_number(parts.items[1], INT32_MAX, &nanoseconds))
+		return set->since;
+	return (struct timespec){ (time_t)seconds, (long)nanoseconds };
 }
 
 /* The overlay marks a file that it has copied up. */
@@ -44,12 +69,20 @@ static bool parent_changed(const struct scan *scan, const struct change *change)
 /* With no record, only the times can tell: nothing was walked when the run began. */
 static bool changed_during_run(const struct scan *scan, const struct change *change)
 {
+	const struct stat *before = &change->before;
+	struct timespec since =
+	        change->cover ? covered_since(scan->set, change->cover) : scan->set->since;
+
 	/* A file that the command renamed has that mark too, and leaves a deletion behind. */
-	if (change->before.st_mode == 0)
+	if (before->st_mode == 0)
 		return !scan->has_deletions && parent_changed(scan, change) &&
 		       was_copied_up(scan, change);
-	return !S_ISDIR(change->before.st_mode) &&
-	       clock_compare(change->before.st_ctim, scan->set->since) > 0;
+	/* A folder that stays may gain entries. One that goes may have been moved here, with old
+	 * files. */
+	if (S_ISDIR(before->st_mode) && S_ISDIR(change->after.st_mode) &&
+	    clock_compare(before->st_ctim, before->st_mtim) == 0)
+		return false;
+	return clock_compare(before->st_ctim, since) > 0;
 }
 
 static const char *recorded(const struct scan *scan, const struct change *change)
@@ -65,12 +98,12 @@ bool originals_conflict(const struct scan *scan, const struct change *change)
 	mode_t after = change->after.st_mode & S_IFMT;
 
 	/* An apply that was cut short leaves a path empty, or a folder without its final mode. */
-	if (scan->set->applying && (before == 0 || S_ISDIR(before)) &&
-	    (before == 0 || before == after || !record))
+	if (scan->set->applying && (before == 0 || (S_ISDIR(before) && before == after)))
 		return false;
 	if (!record)
 		return changed_during_run(scan, change);
-	return !text_equal(record, fingerprint(scan->set->arena, &change->before));
+	return !text_equal(record, fingerprint(scan->set->arena, &change->before,
+	                                       !text_ends_with(record, "-")));
 }
 
 /* Left in the set, a copy that was only touched would later undo the original's next change. */
@@ -97,13 +130,22 @@ int originals_seal(struct scan *scan, struct error *err)
 	for_each(change, &scan->changes) {
 		const char *record = recorded(scan, change);
 
+		/* Applying one of a file's hard links moves the ctime of the others. */
 		if (!record)
 			record = changed_during_run(scan, change)
 			                 ? CONFLICT
-			                 : fingerprint(set->arena, &change->before);
+			                 : fingerprint(set->arena, &change->before,
+			                               change->before.st_nlink == 1);
 		json_object_set_new(originals, set_key(set->arena, change->path),
 		                    json_string(record));
 	}
+	/* The set has a copy of such a folder's mode, which must not undo a later chmod. */
+	for_each(holder, &scan->holders)
+		json_object_set_new(originals, set_key(set->arena, holder->path),
+		                    json_string(fingerprint(set->arena, &holder->before, false)));
+	for_each(cover, &scan->covers)
+		json_object_set_new(originals, cover_key(set, *cover),
+		                    json_string(time_text(set->arena, covered_since(set, *cover))));
 	json_decref(set->originals);
 	set->originals = originals;
 	set->sealed = true;

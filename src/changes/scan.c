@@ -13,7 +13,7 @@
 struct level {
 	const char *path;
 	int lower, upper;
-	bool hides; /* the lower folder's entries are gone, unless the upper has them too */
+	const char *cover; /* if set, the lower entries are gone, unless the upper has them too */
 	unsigned depth;
 };
 
@@ -71,14 +71,16 @@ static int descend(struct scan *scan, const struct level *level, const char *nam
 	bool in_upper = S_ISDIR(change->after.st_mode);
 	auto_close int lower = in_lower ? tree_open(level->lower, name, O_PATH) : -1;
 	auto_close int upper = in_upper ? tree_open(level->upper, name, O_RDONLY) : -1;
+	const char *cover = level->cover;
 
 	if ((in_lower && lower < 0) || (in_upper && upper < 0))
 		return fail_errno(err, "cannot open %s", change->path);
-	return scan_level(scan,
-	                  &(struct level){ change->path, lower, upper,
-	                                   level->hides || !in_upper || is_opaque(upper),
-	                                   level->depth + 1 },
-	                  err);
+	if (!cover && (!in_upper || is_opaque(upper))) {
+		cover = change->path;
+		vector_push(scan->set->arena, &scan->covers, cover);
+	}
+	return scan_level(
+	        scan, &(struct level){ change->path, lower, upper, cover, level->depth + 1 }, err);
 }
 
 static int scan_entry(struct scan *scan, const struct level *level, const char *name,
@@ -86,7 +88,8 @@ static int scan_entry(struct scan *scan, const struct level *level, const char *
 {
 	struct arena *arena = scan->set->arena;
 	struct change change = { .path = level->path[0] ? path_join(arena, level->path, name)
-		                                        : name };
+		                                        : name,
+		                 .cover = level->cover };
 	size_t earlier = scan->changes.count;
 	mode_t mode;
 	int same;
@@ -98,11 +101,14 @@ static int scan_entry(struct scan *scan, const struct level *level, const char *
 	    inspect(level->upper, name, &change.after) < 0)
 		return fail_errno(err, "cannot inspect %s", change.path);
 	mode = change.after.st_mode;
-	if (mode != 0 && !S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode) &&
-	    (mode & S_IFMT) != (change.before.st_mode & S_IFMT)) {
-		if (!is_whiteout(&change.after))
-			vector_push(arena, &scan->skipped, change.path);
+	if (is_whiteout(&change.after)) {
 		change.after.st_mode = 0;
+	} else if (mode != 0 && !S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode)) {
+		bool existed = (mode & S_IFMT) == (change.before.st_mode & S_IFMT);
+
+		if (!existed)
+			vector_push(arena, &scan->skipped, change.path);
+		change.after.st_mode = existed ? change.before.st_mode : 0;
 	}
 	same = is_unchanged(level, name, &change);
 	if (same < 0)
@@ -113,8 +119,10 @@ static int scan_entry(struct scan *scan, const struct level *level, const char *
 	if ((S_ISDIR(change.before.st_mode) || S_ISDIR(mode)) &&
 	    descend(scan, level, name, &change, err) < 0)
 		return -1;
+	if (same && scan->changes.count > earlier)
+		vector_push(arena, &scan->holders, change);
 	/* Below an opaque folder, even an unchanged copy is what keeps its file alive. */
-	if (mode != 0 && !level->hides && scan->changes.count == earlier)
+	if (mode != 0 && !level->cover && scan->changes.count == earlier)
 		vector_push(arena, &scan->idle, change.path);
 	return 0;
 }
@@ -125,7 +133,7 @@ static int scan_level(struct scan *scan, const struct level *level, struct error
 	struct strings names = { 0 };
 
 	if ((level->upper >= 0 && file_list(arena, level->upper, ".", &names) < 0) ||
-	    (level->lower >= 0 && level->hides && file_list(arena, level->lower, ".", &names) < 0))
+	    (level->lower >= 0 && level->cover && file_list(arena, level->lower, ".", &names) < 0))
 		return fail_errno(err, "cannot list %s",
 		                  level->path[0] ? level->path : scan->set->path);
 	strings_sort(&names);
@@ -144,7 +152,7 @@ int scan_take(struct set *set, struct scan *scan, struct error *err)
 	scan->upper = tree_open(set->folder, SET_UPPER, O_RDONLY | O_DIRECTORY);
 	if (scan->upper < 0 && errno != ENOENT)
 		return fail_errno(err, "cannot open the change set %s", set->path);
-	return scan_level(scan, &(struct level){ "", scan->workspace, scan->upper, false, 0 }, err);
+	return scan_level(scan, &(struct level){ "", scan->workspace, scan->upper, NULL, 0 }, err);
 }
 
 void scan_close(struct scan *scan)

@@ -15,6 +15,7 @@ struct change {
 	const char *path;   /* relative to the workspace */
 	struct stat before; /* st_mode is 0 where there is nothing */
 	struct stat after;
+	const char *cover; /* the one of the scan's covers that it lies below, or NULL */
 };
 
 struct scan {
@@ -24,7 +25,11 @@ struct scan {
 	struct {
 		vector_of(struct change);
 	} changes; /* each folder comes before what it holds */
+	struct {
+		vector_of(struct change);
+	} holders; /* unchanged folders with changes below them */
 	bool has_deletions;
+	struct strings covers; /* outermost paths that hide all that the workspace has below them */
 	struct strings skipped; /* sockets and the like, which are never applied */
 	struct strings idle; /* in the upper layer, yet changing nothing; each folder comes last */
 };

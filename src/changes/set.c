@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/xattr.h>
 #include <time.h>
 
 #include "base/fd.h"
@@ -145,6 +146,12 @@ static int make_layers(const struct set *set, const struct stat *workspace)
 	return fchmodat(set->folder, SET_UPPER, workspace->st_mode & ALLPERMS, 0);
 }
 
+/* Without them an overlay still mounts, and then fails to remove or rename folders. */
+static bool has_attributes(const char *path)
+{
+	return getxattr(path, "user.overlay.opaque", NULL, 0) >= 0 || errno != ENOTSUP;
+}
+
 int set_begin_run(struct arena *arena, const char *path, const char *workspace, struct set *set,
                   struct error *err)
 {
@@ -153,6 +160,13 @@ int set_begin_run(struct arena *arena, const char *path, const char *workspace, 
 	if (stat(workspace, &status) < 0 || make_folders(arena, path) < 0)
 		return fail_errno_hint(err, "name another folder with --changes",
 		                       "cannot make the change set %s", path);
+	if (!has_attributes(path)) {
+		rmdir(path);
+		return fail_hint(
+		        err, "name a folder on a local disk (ext4, xfs or btrfs) with --changes",
+		        "the file system of %s has no extended attributes, which an overlay needs",
+		        path);
+	}
 	if (set_open(arena, path, set, err) < 0) {
 		if (err->number != ENOENT || fchmod(set->folder, S_IRWXU) < 0)
 			return -1;

@@ -18,11 +18,10 @@ int overlay_open(int lower, int layers, bool writable, struct error *err)
 	        mounts_new("overlay", options, MOUNTS_PLAIN | (writable ? 0 : MOUNT_ATTR_RDONLY));
 
 	if (overlay < 0)
-		return fail_errno_hint(err,
-		                       "put the change set on a local disk (ext4, xfs or btrfs) "
-		                       "with --changes, use a workspace "
-		                       "with no mounts inside it, and load the overlay module; "
-		                       "root also needs Linux 5.19",
-		                       "cannot mount an overlay on the workspace");
+		return fail_errno_hint(
+		        err,
+		        "put the change set on a local disk (ext4, xfs or btrfs) "
+		        "with --changes, and load the overlay module; root also needs Linux 5.19",
+		        "cannot mount an overlay on the workspace");
 	return overlay;
 }

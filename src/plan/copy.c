@@ -1,5 +1,7 @@
 #include "plan/copy.h"
 
+#include <mntent.h>
+
 #include "base/path.h"
 #include "plan/grants.h"
 
@@ -12,6 +14,28 @@ static bool reaches_original(const struct plan *plan, const struct node *node)
 		return !text_equal(path_join(plan->arena, node->path, below),
 		                   plan->workspace_inside);
 	return path_within(node->source.path, plan->workspace.path);
+}
+
+/* An overlay would show the folder under such a mount, while apply would write into the mount. */
+static int check_mounts(const struct plan *plan, struct error *err)
+{
+	FILE *table = setmntent("/proc/self/mounts", "re");
+	const struct mntent *entry;
+	int result = 0;
+
+	if (!table)
+		return fail_errno(err, "cannot list the mounts");
+	while (result == 0 && (entry = getmntent(table))) {
+		const char *below = path_within(entry->mnt_dir, plan->workspace.path);
+
+		if (below && below[0] != '\0')
+			result = fail_hint(
+			        err, "unmount it, or name a workspace without it with --workspace",
+			        "copy mode cannot cover %s, a mount inside the workspace",
+			        entry->mnt_dir);
+	}
+	endmntent(table);
+	return result;
 }
 
 static int place_changes(struct plan *plan, const char *path, struct error *err)
@@ -58,5 +82,7 @@ int copy_check(struct plan *plan, struct error *err)
 			return fail_at(err, node->rule->origin);
 		}
 	}
+	if (check_mounts(plan, err) < 0)
+		return -1;
 	return plan->request.changes ? place_changes(plan, plan->request.changes, err) : 0;
 }
