@@ -17,13 +17,16 @@
 #define BLOCK_BYTES 512
 #define DEPTH_MAX 256
 
-/* How fast a disk is taken to fill: 8 GB a second. */
-#define BYTES_PER_MICROSECOND 8000
+/* How fast a disk is taken to fill: 16 GB a second, which only fallocate comes near. */
+#define BYTES_PER_MICROSECOND 16000
 #define SHORTEST_WAIT MILLISECOND
 #define LONGEST_WAIT (250 * MILLISECOND)
 
-/* Near the limit, others' writes would call for a walk all the time. This part may slip by. */
-#define SMALLEST_STEP_PART 32
+/*
+ * A look comes this part of the limit late. So the first one is likely to settle the matter, and
+ * near the limit others' writes do not call for a walk all the time.
+ */
+#define SLACK_PART 64
 
 struct quota_place {
 	const char *path;
@@ -58,6 +61,7 @@ int quota_start(struct arena *arena, struct quota *quota, uint64_t limit,
 	*quota = (struct quota){ .limit = limit, .next_look = limit, .next_check = NEVER };
 	if (limit == UINT64_MAX)
 		return 0;
+	quota->next_look += limit / SLACK_PART;
 	clock_gettime(CLOCK_REALTIME_COARSE, &quota->began);
 	for_each(path, paths) {
 		struct quota_place place = { .path = *path, .is_first = true };
@@ -84,38 +88,65 @@ static bool is_recent(const struct quota *quota, const struct stat *status)
 	return clock_compare(status->st_ctim, quota->began) >= 0;
 }
 
-/* A changed folder that cannot be read is taken to hold everything that the disk has lost. */
-static uint64_t changed_bytes(const struct quota *quota, int parent, const char *name,
-                              unsigned depth)
+static uint64_t cost_of(const struct quota *quota, const struct stat *status)
+{
+	uint64_t bytes = MAX((uint64_t)status->st_blocks * BLOCK_BYTES, FILE_COST);
+
+	if (!is_recent(quota, status))
+		return 0;
+	return S_ISDIR(status->st_mode) ? bytes : bytes / MAX(status->st_nlink, 1);
+}
+
+/*
+ * Adds what has changed at these names and below them. The command goes on writing meanwhile, so
+ * the likeliest places come first: files, then folders that have changed, then the others.
+ */
+static void add_changes(const struct quota *quota, int parent, const struct strings *names,
+                        unsigned depth, uint64_t *total)
 {
 	auto_arena struct arena arena = { 0 };
-	auto_close int folder = -1;
-	struct strings names = { 0 };
-	struct stat status;
-	uint64_t total = 0;
+	struct strings folders = { 0 };
+	struct strings unchanged = { 0 };
+	size_t changed_count;
 
-	if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-		return 0;
-	if (is_recent(quota, &status))
-		total = MAX((uint64_t)status.st_blocks * BLOCK_BYTES, FILE_COST);
-	if (!S_ISDIR(status.st_mode))
-		return total / MAX(status.st_nlink, 1);
-	folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (depth == DEPTH_MAX || file_list(&arena, folder, ".", &names) < 0)
-		return total > 0 && (depth == DEPTH_MAX || errno == EACCES) ? quota->fallen : total;
-	for_each(child, &names)
-		if (total <= quota->limit)
-			total += changed_bytes(quota, folder, *child, depth + 1);
-	return total;
+	for_each(name, names) {
+		struct strings *list;
+		struct stat status;
+
+		if (*total > quota->limit ||
+		    fstatat(parent, *name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+			continue;
+		*total += cost_of(quota, &status);
+		list = is_recent(quota, &status) ? &folders : &unchanged;
+		if (S_ISDIR(status.st_mode))
+			vector_push(&arena, list, *name);
+	}
+	changed_count = folders.count;
+	for_each(name, &unchanged)
+		vector_push(&arena, &folders, *name);
+	for (size_t i = 0; i < folders.count && *total <= quota->limit; i++) {
+		auto_arena struct arena own = { 0 };
+		auto_close int folder = openat(parent, folders.items[i],
+		                               O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		struct strings children = { 0 };
+
+		if (folder >= 0 && depth < DEPTH_MAX &&
+		    file_list(&own, folder, ".", &children) == 0)
+			add_changes(quota, folder, &children, depth + 1, total);
+		else if (i < changed_count && (depth == DEPTH_MAX || errno == EACCES))
+			*total += quota->fallen; /* it may hold all that the disk has lost */
+	}
 }
 
 static uint64_t walk(const struct quota *quota)
 {
+	auto_arena struct arena arena = { 0 };
+	struct strings paths = { 0 };
 	uint64_t total = 0;
 
 	for_each(place, &quota->places)
-		if (total <= quota->limit)
-			total += changed_bytes(quota, AT_FDCWD, place->path, 0);
+		vector_push(&arena, &paths, place->path);
+	add_changes(quota, AT_FDCWD, &paths, 0, &total);
 	return total;
 }
 
@@ -170,8 +201,8 @@ bool quota_exceeded(struct quota *quota, int proc, int scratch)
 		used = unmapped_deleted_bytes(proc, scratch, quota->began);
 		if (used <= quota->limit)
 			used += walk_as_owner(quota);
-		quota->next_look = quota->fallen + MAX(left_of(quota->limit, used),
-		                                       quota->limit / SMALLEST_STEP_PART);
+		quota->next_look =
+		        quota->fallen + left_of(quota->limit, used) + quota->limit / SLACK_PART;
 	}
 	if (quota->places.count > 0)
 		quota->next_check =
