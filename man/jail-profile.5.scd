@@ -53,7 +53,8 @@ Lists
 	Commas separate the items, or the key is repeated. A list goes on in the
 	lines that are indented further than its key, and in the line after a final
 	comma or backslash, unless that line is a section or a key. The items of
-	*set* come one to a line, so their commas are text.
+	*set*, and the rules of [approval], come one to a line, so their commas are
+	text.
 
 Quotes
 	Quotes at the start of an item, or after the _NAME_= of a variable, keep
@@ -141,6 +142,28 @@ A name that leads to a loopback, private or link-local address is refused,
 unless a rule covers that address too, or *hosts* gives it. Cloud metadata
 services are always refused. _docs/network.md_, installed with the
 documentation, has the rest.
+
+# APPROVAL RULES
+
+An item of *ask* or *deny* in [approval] is a program and words that must follow
+it, such as *git push*, or a pipe of those, such as *curl | sh*.
+
+The program
+	Matches in any folder and any version: pip is also pip3.11. *sh* stands for
+	any shell, and for source and eval.
+
+Words before the first option
+	Must be the command's first operands. Options between them are passed over.
+
+Words from the first option on
+	May stand anywhere in the command.
+
+A pipe
+	Matches if the earlier command feeds the later one, through any other stages
+	or by a substitution.
+
+A word may be a pattern, as in pip install --index\*. Try a rule with *jail why
+command*. The rules guard against mistakes; the network rules are the boundary.
 
 # KEYS
 

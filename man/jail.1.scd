@@ -29,9 +29,12 @@ The options of *run* end at the first word that is not one, and the rest reaches
 _CMD_ unchanged. A _CMD_ without a slash is looked up on the jail's *PATH*.
 
 The _KIND_ of *why* is *read* or *write* with a path, *connect* with
-_HOST_[:_PORT_] or a URL, *syscall* with the name of a call, or *env* with the
-name of a variable. *connect* assumes port 443. It looks no name up, so an
-allowed name may yet be refused for its address.
+_HOST_[:_PORT_] or a URL, *syscall* with the name of a call, *env* with the
+name of a variable, or *command* with shell text. *connect* assumes port 443. It
+looks no name up, so an allowed name may yet be refused for its address. A
+*command* is allowed if no approval rule matches it.
+
+*diff*, *apply* and *discard* take the folder of a change set; see *COPY MODE*.
 
 *doctor* tries each mechanism for real, and prints *ok*, *warn* for one that
 *jail* can do without, or *FAIL*, with the fix. A run that fails for such a
@@ -119,6 +122,46 @@ reads the system's folders as any user would. Where the workspace's file system
 has no idmapped mounts, the command runs as the workspace's owner instead, and
 *jail* refuses if that is root.
 
+# COPY MODE
+
+With *--workspace-mode copy* the workspace stays as it is, and what the command
+writes is a _change set_: in the folder that *--changes* names, which a later
+run can continue, or else under _$XDG_STATE_HOME/jail/changes_. At a terminal,
+*jail* then shows the changes, and asks whether to apply, discard or keep them.
+Otherwise it keeps the set and says where. An empty set is removed.
+
+*diff* prints a patch that *git apply* accepts, or a summary with *--stat* or
+*--json*. *apply* writes the set into its workspace, or only each _PATH_, which
+is relative to the workspace. If an original has changed meanwhile, it names the
+conflicts and applies nothing. *discard* removes the set. _docs/review.md_ has
+the rest.
+
+# APPROVAL
+
+A command that matches an *--ask* rule waits for a yes, and one that matches a
+*--deny-command* rule is refused. *jail-profile*(5) explains the rules.
+
+*The gate is a safeguard against mistakes, and no security boundary.* A program
+can be copied under another name. The network rules are the boundary.
+
+The command and the shell text in it are checked before the jail is built. After
+a no, nothing runs, and the outcome is *denied*. Each *execve*(2) in the jail is
+checked too, and after a no it fails with *EPERM*. One yes covers one command.
+
+The question goes to *--approve-fd*, or else to *--approve-with*, or else to the
+terminal. The first two get a line of JSON with *version*, *command*, *argv*,
+*rules* and *workspace*. No terminal, *--no-prompt*, Ctrl-C or no answer in 5
+minutes means no. Meanwhile the timeout's clock and the command's streams stand
+still. _docs/approval.md_ has the rest.
+
+# DISK QUOTA
+
+*--disk* bounds what a run adds to the workspace and the write paths. A watchdog
+follows the free space, and when that has fallen far enough, adds up the files
+that have changed since the start, each as at least 4K, and the deleted files
+that are still open. Past the quota it kills the jail. _docs/disk.md_ says how
+far a run can overshoot.
+
 # STREAMS
 
 The standard streams pass through pipes of the jail's own, so they give no more
@@ -182,9 +225,10 @@ refusal.
 	1.
 
 *outcome*
-	*exited*, *signaled*, *timeout*, *cpu_time*, *memory*, *not_found*,
-	*not_executable* or *error*. A command that itself exits with 124, 125 or
-	137 is *exited*.
+	*exited*, *signaled*, *timeout*, *cpu_time*, *memory*, *disk*, *denied*,
+	*not_found*, *not_executable* or *error*. *denied* means that the approval
+	gate kept the command from starting. A command that itself exits with 124,
+	125 or 137 is *exited*.
 
 *exit_code*
 	The status that *jail* exits with.
@@ -220,7 +264,7 @@ refusal.
 	Lines of text that deserve attention even after a success.
 
 *changes*
-	Null.
+	In copy mode, the folder of the change set if it was kept. Otherwise null.
 
 # EXIT STATUS
 
@@ -230,7 +274,7 @@ refusal.
 	The timeout passed.
 
 *125*
-	*jail* refused or failed.
+	*jail* refused or failed, or the approval gate said no.
 
 *126*
 	The command cannot be executed.
@@ -239,7 +283,8 @@ refusal.
 	The command was not found.
 
 *128* + _N_
-	Signal _N_ ended the command. The limits on memory and CPU time give 137.
+	Signal _N_ ended the command. The limits on memory, CPU time and disk give
+	137.
 
 The other commands exit with 0, or with 125 on bad input. *why* exits with 1 if
 the policy does not allow it, and *doctor* if this machine cannot run a jail.
@@ -279,6 +324,14 @@ Install a project's packages, with no other network:
 
 ```
 jail run --profile node --allow-registry npm npm install
+```
+
+Let a formatter loose on a copy, and decide afterwards:
+
+```
+jail run --workspace-mode copy --changes ../tidy --no-prompt black .
+jail diff ../tidy
+jail apply ../tidy
 ```
 
 Save a policy, and ask about it:
