@@ -13,7 +13,7 @@ include src/sources.am
 nodist_libjail_a_SOURCES = generated/profiles.c generated/syscall_table.c
 
 profiles = profiles/default.ini profiles/py.ini profiles/node.ini profiles/deno.ini \
-	profiles/build.ini profiles/server.ini profiles/agent.ini
+	profiles/build.ini profiles/server.ini profiles/agent.ini profiles/pure.ini
 exampledir = $(pkgdatadir)/profiles
 dist_example_DATA = $(profiles)
 dist_doc_DATA = README.md SECURITY.md ARCHITECTURE.md LICENSE
@@ -76,6 +76,7 @@ fuzz_targets = \
 	tests/fuzz/gitlinks.c \
 	tests/fuzz/host.c \
 	tests/fuzz/profile.c \
+	tests/fuzz/shell.c \
 	tests/fuzz/sniff.c
 
 # For tests/fuzz/run, which configures a build of its own with clang.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 #define MILLISECOND ((uint64_t)1000)
@@ -15,6 +16,12 @@ static inline uint64_t clock_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
+}
+
+/* Converts one of the kernel's spans of time. */
+static inline uint64_t clock_of_timeval(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec;
 }
 
 /* Compares two file times, as strcmp does strings. */

@@ -28,17 +28,32 @@ json_t *json_from_time(uint64_t microseconds)
 	return json_real((double)microseconds / (double)SECOND);
 }
 
-int json_write(int fd, json_t *value, size_t flags)
+struct strings json_to_strings(struct arena *arena, const json_t *array)
 {
-	auto_arena struct arena arena = { 0 };
+	struct strings strings = { 0 };
+
+	for (size_t i = 0; i < json_array_size(array); i++)
+		vector_push(arena, &strings,
+		            text_copy(arena, json_string_value(json_array_get(array, i)) ?: ""));
+	return strings;
+}
+
+const char *json_line(struct arena *arena, json_t *value, size_t flags)
+{
 	char *text = json_dumps(value, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-	const char *line = text ? text_format(&arena, "%s\n", text) : NULL;
+	const char *line = text ? text_format(arena, "%s\n", text) : NULL;
 
 	json_decref(value);
 	free(text);
-	if (!line) {
+	if (!line)
 		errno = ENOMEM;
-		return -1;
-	}
-	return fd_write_all(fd, line, strlen(line));
+	return line;
+}
+
+int json_write(int fd, json_t *value, size_t flags)
+{
+	auto_arena struct arena arena = { 0 };
+	const char *line = json_line(&arena, value, flags);
+
+	return line ? fd_write_all(fd, line, strlen(line)) : -1;
 }

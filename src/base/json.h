@@ -14,5 +14,11 @@ json_t *json_from_strings(const struct strings *strings);
 /* Makes a JSON number of seconds. */
 json_t *json_from_time(uint64_t microseconds);
 
-/* Writes a value as ASCII with a final newline, and releases it. Sets errno on failure. */
+/* Copies the strings out of a JSON array. */
+struct strings json_to_strings(struct arena *arena, const json_t *array);
+
+/* Spells a value as ASCII with a final newline, and releases it. Sets errno on failure. */
+const char *json_line(struct arena *arena, json_t *value, size_t flags);
+
+/* Writes that line. */
 int json_write(int fd, json_t *value, size_t flags);

@@ -136,6 +136,19 @@ char *text_join(struct arena *arena, const struct strings *strings, const char *
 	return joined.data;
 }
 
+char *text_percent_encode(struct arena *arena, const char *text)
+{
+	struct buffer encoded = buffer_new(arena);
+
+	for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+		if (*at == '%' || *at < ' ' || *at > '~')
+			buffer_format(&encoded, "%%%02x", *at);
+		else
+			buffer_add(&encoded, at, 1);
+	}
+	return encoded.data;
+}
+
 struct buffer text_percent_decode(struct arena *arena, const char *text)
 {
 	struct buffer plain = buffer_new(arena);

@@ -48,6 +48,8 @@ struct strings text_split(struct arena *arena, const char *text, const char *sep
 /* Joins strings with a separator between them. */
 char *text_join(struct arena *arena, const struct strings *strings, const char *separator);
 
+/* Writes each byte that is not printable ASCII, and each %, as %XX. */
+char *text_percent_encode(struct arena *arena, const char *text);
 /* Turns each %XX into its byte. */
 struct buffer text_percent_decode(struct arena *arena, const char *text);
 

@@ -20,6 +20,9 @@ struct flags arguments_flags(struct arena *arena, const struct command *command)
 
 	for (const struct setting *setting = settings; command->takes_settings && setting->section;
 	     setting++) {
+		if (command->only_settings &&
+		    !text_among(setting->flag ?: "", command->only_settings))
+			continue;
 		if (setting->flag)
 			vector_push(arena, &flags,
 			            { text_format(arena, "--%s", setting->flag), setting->letter,
@@ -173,7 +176,8 @@ int arguments_parse(const struct command *command, char *const *words,
 				result = -1;
 		} else {
 			vector_push(invocation->arena, &invocation->operands, word);
-			flags_ended |= command->wraps_command;
+			flags_ended |= command->wraps_command &&
+			               invocation->operands.count > command->own_operands;
 		}
 	}
 	if (result == 0 && invocation->operands.count > 0 && command->operands[0] == '\0') {

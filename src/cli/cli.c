@@ -24,6 +24,9 @@ const struct cli_option cli_options[OPTION_COUNT] = {
 	[OPTION_APPROVE_FD] = { "approve-fd", 0, "N",
 	                        "Send each request for approval to this socket as a line of JSON, "
 	                        "and read y or n" },
+	[OPTION_LISTEN_FD] = { "listen-fd", 0, "N",
+	                       "Serve on this listening socket in the foreground, in place of a "
+	                       "name" },
 	[OPTION_ARGV0] = { "argv0", 0, "NAME", "What the command sees as its own name" },
 	[OPTION_EXACT_ENV] = { "exact-env", 0, NULL,
 	                       "Give the command only the variables that are set, not even PATH or "
@@ -35,9 +38,10 @@ const struct cli_option cli_options[OPTION_COUNT] = {
 	[OPTION_HELP] = { "help", 'h', NULL, "Show this help" },
 };
 
-const struct command *const commands[] = { &run_cli,    &check_cli,    &why_cli,
-	                                   &doctor_cli, &profiles_cli, &diff_cli,
-	                                   &apply_cli,  &discard_cli,  NULL };
+const struct command *const commands[] = { &run_cli,      &check_cli, &why_cli,   &doctor_cli,
+	                                   &profiles_cli, &diff_cli,  &apply_cli, &discard_cli,
+	                                   &start_cli,    &exec_cli,  &ps_cli,    &stop_cli,
+	                                   NULL };
 
 bool cli_takes(const struct command *command, enum option_id id)
 {

@@ -14,6 +14,7 @@ enum option_id {
 	OPTION_ARGS_FD,
 	OPTION_CONTROL_FD,
 	OPTION_APPROVE_FD,
+	OPTION_LISTEN_FD,
 	OPTION_ARGV0,
 	OPTION_EXACT_ENV,
 	OPTION_QUIET,
@@ -49,15 +50,17 @@ struct command {
 	const char *operands; /* as in the usage line; "" if it takes none */
 	const char *summary;
 	bool takes_settings;
-	bool wraps_command; /* options end at the first operand, and refusals are the command's to
-	                       report */
-	unsigned options;   /* OPTION_BITs, besides OPTION_HELP */
+	const char *only_settings; /* their flags, with spaces between; NULL for all */
+	bool wraps_command;        /* options end at the first operand that is not its own */
+	size_t own_operands;
+	bool reports_refusals; /* bad usage too, so that --report is written */
+	unsigned options;      /* OPTION_BITs, besides OPTION_HELP */
 	int (*run)(const struct invocation *invocation); /* returns the exit status */
 };
 
 /* Each is defined in the file of its name. */
 extern const struct command run_cli, check_cli, why_cli, doctor_cli, profiles_cli, diff_cli,
-        apply_cli, discard_cli;
+        apply_cli, discard_cli, start_cli, exec_cli, ps_cli, stop_cli;
 
 /* NULL ends it. */
 extern const struct command *const commands[];

@@ -34,7 +34,7 @@ static int invoke(const struct command *command, char *const *words, struct invo
 	struct error err;
 
 	if (arguments_parse(command, words, invocation, &err) < 0) {
-		if (!command->wraps_command)
+		if (!command->reports_refusals)
 			return cli_refuse(&err);
 		invocation->bad_usage = &err;
 	} else if (cli_option(invocation, OPTION_HELP)) {

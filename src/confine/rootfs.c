@@ -275,6 +275,18 @@ static int add_nodes(struct builder *builder, const struct plan *plan, struct so
 	return 0;
 }
 
+/* Last, since other nodes are made in it. */
+static int finish_scratch(const struct rootfs *rootfs, const struct node *node)
+{
+	auto_close int folder = open_inside(rootfs->root, node->path + 1);
+
+	if (!node->writable)
+		return mounts_seal(folder);
+	/* Set back, its time will tell whether the command has used it. */
+	utimensat(folder, ".", (struct timespec[]){ { 0, UTIME_OMIT }, { time(NULL) - 2, 0 } }, 0);
+	return 0;
+}
+
 int rootfs_build(const struct plan *plan, struct sources *sources, struct rootfs *rootfs,
                  struct error *err)
 {
@@ -287,12 +299,9 @@ int rootfs_build(const struct plan *plan, struct sources *sources, struct rootfs
 	if (add_nodes(&builder, plan, sources, err) < 0)
 		return -1;
 	umask(callers_mask);
-	/* Set back, their times will tell whether the command has used them. */
 	for_each(node, &plan->nodes)
-		if (node->kind == NODE_SCRATCH)
-			utimensat(rootfs->root, node->path + 1,
-			          (struct timespec[]){ { 0, UTIME_OMIT }, { time(NULL) - 2, 0 } },
-			          0);
+		if (node->kind == NODE_SCRATCH && finish_scratch(rootfs, node) < 0)
+			return fail_errno(err, "cannot protect %s", node->path);
 	if (mounts_seal(rootfs->root) < 0)
 		return fail_errno(err, "cannot make the root read-only");
 	return 0;

@@ -9,8 +9,30 @@
 #include "base/fd.h"
 #include "init/build.h"
 #include "init/errands.h"
+#include "init/keeper.h"
 #include "init/launch.h"
+#include "init/strays.h"
 #include "net/doors.h"
+
+#define STRAY_ROUND_MS 1
+
+/* A child inherits the highest score, so that a lack of memory takes a command and not init. */
+static pid_t start_as_first_victim(struct init *init, uint32_t id, struct start *start,
+                                   struct error *err)
+{
+	static const char highest[] = "1000";
+	char own[16];
+	ssize_t length = pread(init->oom_score, own, sizeof(own), 0);
+	pid_t pid;
+
+	if (length < 0 || pwrite(init->oom_score, highest, strlen(highest), 0) < 0)
+		return fail_errno(err, "cannot raise the command's oom_score_adj");
+	pid = start->tree == TREE_KEPT ? keeper_start(init, id, start, err)
+	                               : launch_command(init, id, start, 0, err);
+	if (pwrite(init->oom_score, own, (size_t)length, 0) < 0)
+		return fail_errno(err, "cannot restore init's oom_score_adj");
+	return pid;
+}
 
 static void start_command(struct init *init, const struct message *message)
 {
@@ -20,21 +42,30 @@ static void start_command(struct init *init, const struct message *message)
 	struct error err;
 	pid_t pid = start_decode(&arena, message, &start, &err) < 0
 	                    ? -1
-	                    : launch_command(init, id, &start, &err);
+	                    : start_as_first_victim(init, id, &start, &err);
 
 	if (pid < 0)
 		message_send_error(init->orders.channel, id, &err);
 	else
-		vector_push(&init->arena, &init->commands, { id, pid });
+		vector_push(&init->arena, &init->commands,
+		            { .id = id, .pid = pid, .tree = start.tree });
 }
 
-/* A command leaves the list as it is reaped, so the pid here is never a stranger's. */
+/* A command is marked as it is reaped, so a pid here is never a stranger's. */
 static void signal_command(const struct init *init, struct message_head head)
 {
-	for_each(command, &init->commands)
-		if (command->id == head.command &&
-		    (head.type == MESSAGE_SIGNAL || kill(-command->pid, head.value) < 0))
-			kill(command->pid, head.value);
+	for_each(command, &init->commands) {
+		bool group = head.type == MESSAGE_SIGNAL_GROUP;
+
+		if (command->ended)
+			continue;
+		if (head.type == MESSAGE_KILL_TREE &&
+		    (command->id == head.command || command->pid == head.value))
+			kill(command->pid, SIGKILL);
+		else if (head.type != MESSAGE_KILL_TREE && command->id == head.command)
+			(command->tree == TREE_KEPT ? keeper_signal : launch_signal)(
+			        command->pid, head.value, group);
+	}
 }
 
 /* Returns false when it is time to stop. */
@@ -50,6 +81,7 @@ static bool obey(struct init *init)
 		return true;
 	case MESSAGE_SIGNAL:
 	case MESSAGE_SIGNAL_GROUP:
+	case MESSAGE_KILL_TREE:
 		signal_command(init, message.head);
 		return true;
 	case MESSAGE_PAUSE:
@@ -63,36 +95,66 @@ static bool obey(struct init *init)
 	}
 }
 
-static int pass_on(struct init *init, pid_t pid, int status)
+static void forget(struct init *init, struct init_command *command)
 {
-	for_each(command, &init->commands) {
-		struct message_head head = { MESSAGE_EXITED, command->id, status };
-
-		if (command->pid != pid)
-			continue;
-		if (WIFSTOPPED(status))
-			head = (struct message_head){ MESSAGE_SUSPENDED, command->id,
-				                      WSTOPSIG(status) };
-		else
-			*command = init->commands.items[--init->commands.count];
-		return message_send(init->orders.channel, head, NULL);
-	}
-	return 0;
+	*command = init->commands.items[--init->commands.count];
 }
 
-/* Returns false if the supervisor cannot be told. */
-static bool reap(struct init *init)
+static void take_status(struct init *init, struct init_command *command, int status)
+{
+	if (command->tree == TREE_KEPT && WIFSTOPPED(status)) {
+		kill(command->pid, SIGCONT);
+	} else if (command->tree == TREE_KEPT && status == 0) {
+		forget(init, command); /* the keeper has told it all */
+	} else if (command->tree == TREE_JAIL || WIFSTOPPED(status)) {
+		launch_tell_status(init, command->id, status, (struct usage){ 0 });
+		if (!WIFSTOPPED(status))
+			forget(init, command);
+	} else {
+		command->ended = true;
+		command->status = status;
+		command->earlier =
+		        command->tree == TREE_KEPT ? launch_children_usage() : (struct usage){ 0 };
+	}
+}
+
+static void reap(struct init *init)
 {
 	struct signalfd_siginfo notice;
 	int status;
 	pid_t pid;
 
-	if (read(init->children, &notice, sizeof(notice)) < 0 && errno != EAGAIN)
-		return false;
-	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0)
-		if (pass_on(init, pid, status) < 0)
-			return false;
-	return true;
+	while (read(init->children, &notice, sizeof(notice)) < 0 && errno == EINTR)
+		continue;
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+		for_each(command, &init->commands) {
+			if (command->pid == pid && !command->ended) {
+				take_status(init, command, status);
+				break;
+			}
+		}
+	}
+}
+
+/* A command whose tree ends with it is reported only once that has gone. Returns whether any waits.
+ */
+static bool finish_trees(struct init *init)
+{
+	bool any = false;
+
+	for_each(command, &init->commands)
+		any |= command->ended;
+	if (!any || !strays_kill(init))
+		return any;
+	for (size_t i = init->commands.count; i-- > 0;) {
+		struct init_command *command = &init->commands.items[i];
+
+		if (command->ended) {
+			launch_tell_status(init, command->id, command->status, command->earlier);
+			forget(init, command);
+		}
+	}
+	return false;
 }
 
 static void serve(struct init *init)
@@ -102,9 +164,13 @@ static void serve(struct init *init)
 			                    { init->children, POLLIN, 0 },
 			                    { init->orders.proxy, POLLIN, 0 } };
 
-		if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
+		if (poll(watched, COUNT_OF(watched), finish_trees(init) ? STRAY_ROUND_MS : -1) <
+		            0 &&
+		    errno != EINTR)
 			return;
-		if ((watched[1].revents && !reap(init)) || (watched[0].revents && !obey(init)))
+		if (watched[1].revents)
+			reap(init);
+		if (watched[0].revents && !obey(init))
 			return;
 		if (watched[2].revents && !doors_supply(init->orders.proxy))
 			fd_close(&init->orders.proxy);

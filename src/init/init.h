@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "confine/filter.h"
 #include "confine/rootfs.h"
+#include "wire/start.h"
 
 /* What the supervisor settles before the clone. */
 struct init_orders {
@@ -22,7 +23,11 @@ struct init_orders {
 
 struct init_command {
 	uint32_t id;
-	pid_t pid;
+	pid_t pid; /* its own, or its keeper's */
+	enum start_tree tree;
+	bool ended; /* and the rest of its tree is being killed */
+	int status;
+	struct usage earlier; /* what init had reaped before that */
 };
 
 struct init {
@@ -33,8 +38,9 @@ struct init {
 	bool holds_calls; /* the filter traps allowed calls, and so needs its listener */
 	uint64_t pass;    /* see filter_build */
 	int oom_score;    /* init's own oom_score_adj */
-	int children;     /* a signalfd for SIGCHLD */
-	int terminal;     /* the jail's side of the command's terminal, or -1 */
+	unsigned stray_rounds;
+	int children; /* a signalfd for SIGCHLD */
+	int terminal; /* the jail's side of the command's terminal, or -1 */
 	struct {
 		vector_of(struct init_command);
 	} commands;

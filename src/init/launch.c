@@ -3,7 +3,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "policy/environment.h"
@@ -34,8 +36,8 @@ static bool reads_terminal(const struct start *start)
 }
 
 /*
- * Init leads the terminal's session. Were the command its leader, the kernel would take its process
- * group for an orphan, and Ctrl-Z would not stop it.
+ * Init, or the keeper, leads the terminal's session. Were the command its leader, the kernel would
+ * take its process group for an orphan, and Ctrl-Z would not stop it.
  */
 static int open_terminal(struct launch *launch, struct error *err)
 {
@@ -45,7 +47,8 @@ static int open_terminal(struct launch *launch, struct error *err)
 
 	if (master >= 0 && unlockpt(master) == 0)
 		*terminal = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-	if (*terminal < 0 || tcsetattr(master, TCSANOW, &wanted->modes) < 0 ||
+	if (*terminal < 0 ||
+	    (wanted->has_modes && tcsetattr(master, TCSANOW, &wanted->modes) < 0) ||
 	    ioctl(master, TIOCSWINSZ, &wanted->size) < 0)
 		return fail_errno(err, "cannot make a terminal");
 	/* No keys would ever arrive otherwise, so opening /dev/tty had better fail than wait. */
@@ -199,36 +202,49 @@ static int become_command(void *context)
 	_exit(EXIT_FAILURE);
 }
 
-/*
- * Returns once the child has executed or ended. It inherits the highest score, so that a lack of
- * memory takes a command and not init.
- */
-static pid_t spawn(struct launch *launch)
-{
-	static const char highest[] = "1000";
-	_Alignas(16) char stack[CHILD_STACK];
-	int score = launch->init->oom_score;
-	char own[16];
-	ssize_t length = pread(score, own, sizeof(own), 0);
-	pid_t pid;
-
-	if (length < 0 || pwrite(score, highest, strlen(highest), 0) < 0)
-		return -1;
-	pid = clone(become_command, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD,
-	            launch);
-	return pwrite(score, own, (size_t)length, 0) < 0 ? -1 : pid;
-}
-
-pid_t launch_command(struct init *init, uint32_t id, struct start *start, struct error *err)
+pid_t launch_command(struct init *init, uint32_t id, struct start *start, pid_t keeper,
+                     struct error *err)
 {
 	auto_arena struct arena arena = { 0 };
 	struct launch launch = { init, start, id, init->orders.channel, candidates(&arena, start) };
+	_Alignas(16) char stack[CHILD_STACK];
 	pid_t pid;
 
 	if (start->terminal.wanted && open_terminal(&launch, err) < 0)
 		return -1;
-	pid = spawn(&launch);
-	if (pid < 0 || tell(&launch, MESSAGE_STARTED, 0, -1) < 0)
-		return fail_errno(err, "cannot start a process for the command");
+	/* This returns once the child has executed or ended. */
+	pid = clone(become_command, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD,
+	            &launch);
+	if (pid < 0 || tell(&launch, MESSAGE_STARTED, keeper ?: pid, -1) < 0)
+		return fail_errno_hint(err, errno == EAGAIN ? "raise --pids-limit" : "",
+		                       "cannot start a process for the command");
 	return pid;
+}
+
+void launch_signal(pid_t command, int number, bool group)
+{
+	if (!group || kill(-command, number) < 0)
+		kill(command, number);
+}
+
+struct usage launch_children_usage(void)
+{
+	struct rusage children = { 0 };
+
+	getrusage(RUSAGE_CHILDREN, &children);
+	return (struct usage){ clock_of_timeval(children.ru_utime) +
+		                       clock_of_timeval(children.ru_stime),
+		               (uint64_t)children.ru_maxrss * KIB };
+}
+
+void launch_tell_status(const struct init *init, uint32_t id, int status, struct usage earlier)
+{
+	struct usage usage = launch_children_usage();
+	struct message_head head = { MESSAGE_EXITED, id, status };
+
+	usage.cpu_time -= earlier.cpu_time;
+	if (WIFSTOPPED(status))
+		head = (struct message_head){ MESSAGE_SUSPENDED, id, WSTOPSIG(status) };
+	message_send(init->orders.channel, head,
+	             &(struct message_load){ .body = &usage, .length = sizeof(usage) });
 }

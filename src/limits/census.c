@@ -142,3 +142,47 @@ uint64_t census_exact_bytes(int proc, const struct census_process *process)
 	return KIB * (text_field_number(text, "Pss_Anon:") + text_field_number(text, "SwapPss:")) +
 	       (process->shared_bytes > 0 ? anonymous_shared_bytes(proc, process) : 0);
 }
+
+static int compare_pid(const void *pid, const void *process)
+{
+	return *(const pid_t *)pid - ((const struct census_process *)process)->pid;
+}
+
+static const struct census_process *root_of(const struct census *census,
+                                            const struct census_process *process)
+{
+	/* Pids can be reused while the census is taken, so a line could be a circle. */
+	for (size_t steps = 0; process && process->parent != 1; steps++)
+		process = steps < census->count
+		                  ? bsearch(&process->parent, census->items, census->count,
+		                            sizeof(*process), compare_pid)
+		                  : NULL;
+	return process;
+}
+
+pid_t census_root(const struct census *census, const struct census_process *process)
+{
+	const struct census_process *root = root_of(census, process);
+
+	return root ? root->pid : 0;
+}
+
+pid_t census_largest_tree(const struct census *census)
+{
+	auto_arena struct arena arena = { 0 };
+	uint64_t *totals = arena_alloc(&arena, census->count, sizeof(*totals));
+	uint64_t largest = 0;
+	pid_t pid = 0;
+
+	for_each(process, census) {
+		const struct census_process *root = root_of(census, process);
+		uint64_t *total = root ? &totals[root - census->items] : NULL;
+
+		if (total &&
+		    (*total += process->private_bytes + process->shared_bytes) >= largest) {
+			largest = *total;
+			pid = root->pid;
+		}
+	}
+	return pid;
+}

@@ -32,3 +32,9 @@ int census_take(struct arena *arena, int proc, struct census *census);
  * kernel walks its page tables.
  */
 uint64_t census_exact_bytes(int proc, const struct census_process *process);
+
+/* Returns the child of init that the process descends from, or 0 if its line is broken. */
+pid_t census_root(const struct census *census, const struct census_process *process);
+
+/* Returns the child of init whose descendants hold the most memory, or 0. */
+pid_t census_largest_tree(const struct census *census);

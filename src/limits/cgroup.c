@@ -92,18 +92,16 @@ static int read_number(const struct cgroup *cgroup, const char *file, const char
 int cgroup_read(const struct cgroup *cgroup, struct reading *reading, struct error *err)
 {
 	char events[512] = "";
-	uint64_t refused;
 
 	*reading = (struct reading){ 0 };
 	/* Reading through this descriptor is what clears its POLLPRI. */
 	if (pread(cgroup->events, events, sizeof(events) - 1, 0) < 0 ||
 	    read_number(cgroup, "memory.current", "", &reading->memory) < 0 ||
 	    read_number(cgroup, "cpu.stat", "usage_usec ", &reading->cpu) < 0 ||
-	    read_number(cgroup, "pids.events", "max ", &refused) < 0)
+	    read_number(cgroup, "pids.events", "max ", &reading->refused_tasks) < 0)
 		return fail_errno(err, "cannot read the jail's cgroup");
-	reading->out_of_memory = text_field_number(events, "oom_kill ") > 0;
+	reading->oom_kills = text_field_number(events, "oom_kill ");
 	reading->certain_memory = reading->memory;
-	reading->out_of_pids = refused > 0;
 	return 0;
 }
 

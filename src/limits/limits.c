@@ -90,6 +90,11 @@ void limits_start(struct limits *limits)
 	limits->next_check = clock_now() + FIRST_CHECK;
 }
 
+void limits_expect_activity(struct limits *limits)
+{
+	limits->next_check = MIN(limits->next_check, clock_now() + BUSY_WAIT);
+}
+
 /* Returns the bytes that are still free. */
 static uint64_t read_scratch(struct limits *limits)
 {
@@ -160,9 +165,11 @@ int limits_check(struct limits *limits, struct error *err)
 	/* However large the jail, the checks take at most half of a CPU. */
 	limits->next_check =
 	        ended + MAX(choose_wait(limits, &reading, scratch_free), ended - began);
+	reading.out_of_memory |= reading.oom_kills > limits->last.oom_kills;
+	limits->pids_reached |= reading.refused_tasks > limits->last.refused_tasks;
 	limits->last = reading;
 	limits->peak_memory = MAX(limits->peak_memory, reading.certain_memory);
-	limits->pids_reached |= reading.out_of_pids || reading.tasks >= limits->policy->pids.number;
+	limits->pids_reached |= reading.tasks >= limits->policy->pids.number;
 	if (reading.out_of_memory)
 		return BREACH_MEMORY;
 	return reading.cpu >= limits->policy->cpu_time.number ? BREACH_CPU_TIME : BREACH_NONE;

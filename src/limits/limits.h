@@ -49,6 +49,9 @@ uint64_t limits_process_rlimit(const struct limits *limits);
 /* Starts the checks, once the caller has put the descriptors in scratch and watchdog. */
 void limits_start(struct limits *limits);
 
+/* Brings the next check forward, since a command is about to start in an idle jail. */
+void limits_expect_activity(struct limits *limits);
+
 /* Takes a reading and sets next_check. Returns an enum breach, or -1. */
 int limits_check(struct limits *limits, struct error *err);
 

@@ -9,6 +9,7 @@ struct reading {
 	uint64_t certain_memory; /* memory may be an upper bound; this is a lower one */
 	uint64_t cpu;            /* in microseconds, since the start */
 	uint64_t tasks; /* processes and threads, without init; 0 where the kernel keeps count */
-	bool out_of_memory; /* the kernel has killed a process for it */
-	bool out_of_pids;   /* the kernel has refused a new task */
+	uint64_t oom_kills;     /* processes that the kernel has killed for memory, so far */
+	uint64_t refused_tasks; /* new tasks that it has refused, so far */
+	bool out_of_memory;     /* the watchdog finds the limit passed */
 };

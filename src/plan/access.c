@@ -105,6 +105,8 @@ struct access access_decide(const struct plan *plan, const char *path, bool writ
 
 	if (cover && (cover->kind == NODE_HIDE || (write && cover->kind == NODE_PROTECT)))
 		return guarded(plan, sight.path, cover->kind == NODE_HIDE, cover->rule);
+	if (write && own_mount && cover->overruled_by)
+		return guarded(plan, sight.path, false, cover->overruled_by);
 	if (sight.host_path)
 		return on_host_mount(plan, &sight, write);
 	/* A host file under /tmp is not the file of that name in the jail's own /tmp. */

@@ -91,6 +91,14 @@ int caller_expand(struct arena *arena, const struct caller *caller, const char *
 	return 0;
 }
 
+const char *caller_socket_folder(struct arena *arena)
+{
+	const char *runtime = getenv("XDG_RUNTIME_DIR");
+
+	return runtime && runtime[0] == '/' ? path_join(arena, runtime, "jail")
+	                                    : text_format(arena, "/tmp/jail-%u", geteuid());
+}
+
 static bool within_any(const char *path, const char *const *folders)
 {
 	for (; *folders; folders++)

@@ -19,6 +19,9 @@ void caller_describe(struct arena *arena, struct caller *caller);
 int caller_expand(struct arena *arena, const struct caller *caller, const char *base,
                   const char **path, struct error *err);
 
+/* Returns the folder that holds the sockets of the caller's long-lived jails. */
+const char *caller_socket_folder(struct arena *arena);
+
 /* Tells whether the path is or lies in one of the system's own folders. */
 bool caller_is_system_path(const char *path);
 

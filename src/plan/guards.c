@@ -135,12 +135,19 @@ static int guard_inside(struct guards *guards, enum node_kind kind, const struct
 		return text_equal(sight.host_path, rule->text)
 		               ? 0
 		               : guard(guards, kind, sight.host_path, rule, err);
-	if (sight.cover && sight.cover->kind == NODE_SCRATCH &&
-	    text_equal(sight.cover->path, sight.path)) {
+	for_each(node, &guards->plan->nodes) {
+		if (node != sight.cover || node->kind != NODE_SCRATCH ||
+		    !text_equal(node->path, sight.path))
+			continue;
 		guards->matched = true;
-		vector_push(
-		        guards->plan->arena, &guards->added,
-		        { .kind = kind, .path = sight.path, .source.mode = S_IFDIR, .rule = rule });
+		node->writable = false;
+		node->overruled_by = rule;
+		if (kind == NODE_HIDE)
+			vector_push(guards->plan->arena, &guards->added,
+			            { .kind = kind,
+			              .path = sight.path,
+			              .source.mode = S_IFDIR,
+			              .rule = rule });
 	}
 	return 0;
 }
@@ -227,6 +234,7 @@ static void drop_needless(struct nodes *nodes)
 
 int guards_add(struct plan *plan, struct error *err)
 {
+	const char *sockets = caller_socket_folder(plan->arena);
 	struct guards guards = { .plan = plan };
 
 	if (guard_all(&guards, NODE_PROTECT, &plan->policy->workspace.protect, err) < 0 ||
@@ -236,6 +244,9 @@ int guards_add(struct plan *plan, struct error *err)
 		if (guard_own_file(&guards, *file, "--report", err) < 0)
 			return -1;
 	if (plan->approver && guard_own_file(&guards, plan->approver, "--approve-with", err) < 0)
+		return -1;
+	/* A jail that could see the sockets could at least remove them, or put its own there. */
+	if (access(sockets, F_OK) == 0 && guard(&guards, NODE_HIDE, sockets, NULL, err) < 0)
 		return -1;
 	for_each(file, &plan->policy->files)
 		if (guard_own_file(&guards, *file, "--profile", err) < 0)

@@ -189,6 +189,21 @@ int nodes_arrange(struct plan *plan, struct error *err)
 	return 0;
 }
 
+bool nodes_are_stale(const struct plan *plan)
+{
+	struct stat status;
+
+	for_each(node, &plan->nodes)
+		if (node->kind >= NODE_BIND && node->source.path &&
+		    (lstat(node->source.path, &status) < 0 ||
+		     !lookup_matches(&node->source, &status)))
+			return true;
+	for_each(path, &plan->absent_guards)
+		if (lstat(*path, &status) == 0)
+			return true;
+	return false;
+}
+
 const struct node *nodes_cover(const struct plan *plan, const char *path)
 {
 	const struct node *cover = NULL;

@@ -27,6 +27,9 @@ bool nodes_fit(struct arena *arena, const struct node *node, const char *host_pa
 /* Returns the last mount at or above a path without links, or NULL if it is on the root itself. */
 const struct node *nodes_cover(const struct plan *plan, const char *path);
 
+/* Tells whether the host has replaced or removed a source, or made a path that wants protecting. */
+bool nodes_are_stale(const struct plan *plan);
+
 /* What the command finds at a path. */
 struct sight {
 	const char *path;         /* inside, with its links followed */

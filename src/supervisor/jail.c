@@ -9,6 +9,8 @@
 #include "base/fd.h"
 #include "init/init.h"
 #include "net/doors.h"
+#include "supervisor/advice.h"
+#include "supervisor/explain_limits.h"
 
 /* How long init gets to collect the usage of the processes that it kills. */
 #define STOP_GRACE_MS 1000
@@ -138,7 +140,7 @@ int jail_create(struct jail *jail, const struct plan *plan, const struct process
 	return result;
 }
 
-int jail_accept_ready(struct jail *jail, struct message *message, struct error *err)
+static int accept_ready(struct jail *jail, struct message *message, struct error *err)
 {
 	struct limits *limits = &jail->limits;
 
@@ -151,6 +153,55 @@ int jail_accept_ready(struct jail *jail, struct message *message, struct error *
 		limits->watchdog.sysv[i] = message_take_fd(message, READY_SYSV + i);
 	limits_start(limits);
 	return 0;
+}
+
+int jail_hear(struct jail *jail, struct message *message, struct report *report, struct error *err)
+{
+	auto_arena struct arena arena = { 0 };
+	int received = message_receive(jail->channel, message);
+
+	if (received < 0 && errno == EAGAIN)
+		return 0;
+	if (received <= 0)
+		return received == 0 ? fail(err, "the jail's init ended unexpectedly")
+		                     : fail_errno(err, "cannot hear from the jail's init");
+	if (message->head.command != 0)
+		return 1;
+	switch (message->head.type) {
+	case MESSAGE_FAILED:
+		return message_to_error(message, err);
+	case MESSAGE_READY:
+		return accept_ready(jail, message, err);
+	case MESSAGE_NAMES:
+		jail->names = message_take_fd(message, 0);
+		return 0;
+	case MESSAGE_TOO_LARGE:
+		explain_rename(text_slice(&arena, (char *)message->body, message->length), report);
+		return 0;
+	default:
+		return fail(err, "the jail's init sent a malformed message");
+	}
+}
+
+void jail_watch(struct jail *jail, struct loop *loop, const struct jail_handlers *handlers,
+                void *context)
+{
+	loop_on_fd(loop, &jail->limits.cgroup.events, POLLPRI, handlers->limits, context);
+	loop_on_time(loop, jail->limits.next_check, handlers->limits, context);
+	loop_on_time(loop, jail->limits.quota.next_check, handlers->disk, context);
+	loop_on_fd(loop, &jail->sentry.mount_table, POLLPRI, handlers->mounts, context);
+	loop_on_time(loop, jail->sentry.next_check, handlers->mounts, context);
+}
+
+void jail_report_failure(const struct jail *jail, struct error *err, struct report *report)
+{
+	struct host_facts facts;
+
+	if (jail->root < 0) {
+		advice_gather(&facts);
+		advice_add(&facts, err);
+	}
+	report_failed(report, err);
 }
 
 void jail_tell(const struct jail *jail, enum message_type type, uint32_t command, int value)
@@ -173,6 +224,9 @@ static bool scratch_was_used(const struct jail *jail)
 
 void jail_destroy(struct jail *jail, struct report *report)
 {
+	const struct limits *limits = &jail->limits;
+	struct rusage usage = { 0 };
+
 	jail->scratch_used = scratch_was_used(jail);
 	sentry_release(&jail->sentry);
 	fd_close(&jail->names);
@@ -183,12 +237,17 @@ void jail_destroy(struct jail *jail, struct report *report)
 		if (jail->root < 0 || poll(&gone, 1, STOP_GRACE_MS) <= 0)
 			kill(jail->pid, SIGKILL);
 		/* Init cannot be reaped before every other process of its namespace has gone. */
-		while (wait4(jail->pid, NULL, 0, &jail->usage) < 0 && errno == EINTR)
+		while (wait4(jail->pid, NULL, 0, &usage) < 0 && errno == EINTR)
 			continue;
 		jail->pid = 0;
 	}
 	gateway_close(&jail->gateway, report);
 	limits_release(&jail->limits);
+	report->cpu_time = MAX(clock_of_timeval(usage.ru_utime) + clock_of_timeval(usage.ru_stime),
+	                       limits->last.cpu);
+	report->peak_memory = limits->peak_is_exact
+	                              ? limits->peak_memory
+	                              : MAX((uint64_t)usage.ru_maxrss * KIB, limits->peak_memory);
 	fd_close(&jail->root);
 	fd_close(&jail->pidfd);
 	fd_close(&jail->channel);

@@ -1,8 +1,7 @@
 /* A jail as the supervisor holds it, from the clone to the reaping of init. */
 #pragma once
 
-#include <sys/resource.h>
-
+#include "base/loop.h"
 #include "base/process.h"
 #include "confine/ids.h"
 #include "limits/limits.h"
@@ -25,20 +24,34 @@ struct jail {
 	pid_t pid; /* init's, or 0 */
 	int pidfd;
 	int channel;
-	int root;            /* -1 until init is ready */
-	bool scratch_used;   /* known once the jail is destroyed */
-	struct rusage usage; /* of every process, once the jail is destroyed */
+	int root;          /* -1 until init is ready */
+	bool scratch_used; /* known once the jail is destroyed */
 };
 
 /* Starts init, which goes on building. Call jail_destroy afterwards even if this fails. */
 int jail_create(struct jail *jail, const struct plan *plan, const struct process_title *title,
                 struct error *err);
 
-/* Takes the descriptors from init's MESSAGE_READY, and starts checking the limits. */
-int jail_accept_ready(struct jail *jail, struct message *message, struct error *err);
+/*
+ * Receives one message, and deals with it if it is about the jail as a whole. Returns 1 if it is
+ * about a command instead, 0, or -1 if the jail has failed.
+ */
+int jail_hear(struct jail *jail, struct message *message, struct report *report, struct error *err);
+
+struct jail_handlers {
+	loop_handler *limits, *disk, *mounts;
+};
+
+/* Says when each of the jail's checks is due this turn. */
+void jail_watch(struct jail *jail, struct loop *loop, const struct jail_handlers *handlers,
+                void *context);
+
+/* Puts a failure in the report, with advice if it kept the jail from being built. */
+void jail_report_failure(const struct jail *jail, struct error *err, struct report *report);
 
 /* Sends init a message without a body. It is dropped if init has gone. */
 void jail_tell(const struct jail *jail, enum message_type type, uint32_t command, int value);
 
-/* Kills every process of the jail, waits until they are gone, and releases everything. */
+/* Kills every process of the jail, waits until they are gone, releases everything, and reports the
+ * usage. */
 void jail_destroy(struct jail *jail, struct report *report);

@@ -25,7 +25,7 @@ void no_network_refuse_name(const struct jail *jail, struct report *report)
 }
 
 /* /proc/net/snmp starts with a line of names and a line of their values. */
-static bool lacked_ipv4_route(struct arena *arena, int proc)
+static uint64_t unrouted_ipv4(struct arena *arena, int proc)
 {
 	struct strings lines =
 	        text_split(arena, file_read(arena, proc, "1/net/snmp", COUNTERS_MAX) ?: "", "\n");
@@ -34,11 +34,11 @@ static bool lacked_ipv4_route(struct arena *arena, int proc)
 
 	for (size_t i = 0; i < MIN(names.count, values.count); i++)
 		if (text_equal(names.items[i], "OutNoRoutes"))
-			return !text_equal(values.items[i], "0");
-	return false;
+			return text_field_number(values.items[i], "");
+	return 0;
 }
 
-void no_network_check_routes(const struct jail *jail, struct report *report)
+void no_network_check_routes(const struct jail *jail, uint64_t *seen, struct report *report)
 {
 	auto_arena struct arena arena = { 0 };
 	int proc = jail->limits.watchdog.proc;
@@ -47,10 +47,12 @@ void no_network_check_routes(const struct jail *jail, struct report *report)
 	                                "to allowed hosts is carried"
 	                              : "an address outside was dialled, and the jail has no "
 	                                "network; --allow-net ADDRESS:PORT allows one";
+	uint64_t before = *seen;
 
-	if (lacked_ipv4_route(&arena, proc) ||
-	    text_field_number(file_read(&arena, proc, "1/net/snmp6", COUNTERS_MAX) ?: "",
-	                      "Ip6OutNoRoutes") > 0)
+	*seen = unrouted_ipv4(&arena, proc) +
+	        text_field_number(file_read(&arena, proc, "1/net/snmp6", COUNTERS_MAX) ?: "",
+	                          "Ip6OutNoRoutes");
+	if (*seen > before)
 		report_deny(report, (struct denial){ .kind = "network",
 		                                     .target = "an address outside",
 		                                     .message = message });

@@ -65,6 +65,15 @@ void relay_end(struct relay *relay)
 		shared_io_release(relay->outer);
 }
 
+void relay_drain(struct relay *relay)
+{
+	relay->draining = true;
+	/* A pty tells only of part of what it holds. */
+	relay->last_byte = relay->moved + (relay->inner < 0       ? 0
+	                                   : isatty(relay->inner) ? 2 * BUFFER_SIZE
+	                                                          : unread(relay->inner));
+}
+
 static void on_end(void *context)
 {
 	relay_end(context);
@@ -164,7 +173,8 @@ void relay_watch(struct relay *relay, struct loop *loop)
 		loop_on_fd(loop, output ? &relay->outer : &relay->inner, POLLOUT,
 		           relay->kind == RELAY_INPUT_PIPE ? on_emptied : on_writable, relay);
 	} else if (relay->draining) {
-		loop_on_time(loop, 0, on_readable, relay);
+		loop_on_time(loop, 0, relay->moved < relay->last_byte ? on_readable : on_end,
+		             relay);
 	} else {
 		loop_on_fd(loop, output ? &relay->inner : &relay->outer, POLLIN,
 		           relay->kind == RELAY_INPUT_PIPE ? on_lend : on_readable, relay);

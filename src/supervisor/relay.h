@@ -19,6 +19,7 @@ struct relay {
 	int outer;          /* the caller's; borrowed */
 	int inner;          /* the jail's, not blocking; -1 once the stream has ended */
 	bool lets_go;       /* of outer, when the stream ends */
+	uint64_t last_byte; /* while draining, the value of moved at which to stop */
 	bool lent;          /* the pipe has yet to be emptied */
 	bool draining;      /* the jail has gone, so an empty pipe has ended */
 	int error;          /* the errno of a read or write that lost data */
@@ -40,6 +41,9 @@ void relay_start(struct arena *arena, struct relay *relay, enum relay_kind kind,
 
 /* Says what the relay waits for this turn. */
 void relay_watch(struct relay *relay, struct loop *loop);
+
+/* Once the command has ended: lets what it wrote through, and no more than a pipe holds. */
+void relay_drain(struct relay *relay);
 
 /* Ends the stream. Input that the command has not read is left for the next reader. */
 void relay_end(struct relay *relay);

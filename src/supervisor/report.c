@@ -27,6 +27,11 @@ static bool settle(struct report *report, enum outcome outcome, int exit_code, i
 	return true;
 }
 
+static const char *with_remedy(struct arena *arena, const struct error *err)
+{
+	return text_format(arena, "%s%s%s", err->cause, err->remedy[0] ? "\n" : "", err->remedy);
+}
+
 bool report_ended(struct report *report, int status)
 {
 	if (WIFSIGNALED(status))
@@ -40,6 +45,14 @@ bool report_killed(struct report *report, enum outcome outcome)
 	return settle(report, outcome,
 	              outcome == OUTCOME_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNAL_BASE + SIGKILL,
 	              SIGKILL);
+}
+
+bool report_abandoned(struct report *report)
+{
+	if (!report_killed(report, OUTCOME_SIGNALED))
+		return false;
+	report->message = "the jail was ended because its caller had ended";
+	return true;
 }
 
 bool report_denied(struct report *report)
@@ -66,7 +79,7 @@ bool report_not_started(struct report *report, const char *program, int number)
 		                            : "",
 		          "cannot run %s", program);
 	report->error.number = number;
-	report->message = report->error.cause;
+	report->message = with_remedy(report->arena, &report->error);
 	return true;
 }
 
@@ -77,8 +90,7 @@ void report_failed(struct report *report, const struct error *err)
 	report->outcome = OUTCOME_PENDING;
 	settle(report, OUTCOME_ERROR, EXIT_REFUSED, 0);
 	report->error = *err;
-	report->message = text_format(report->arena, "%s%s%s", err->cause,
-	                              err->remedy[0] ? "\n" : "", err->remedy);
+	report->message = with_remedy(report->arena, err);
 }
 
 void report_deny(struct report *report, struct denial denial)
@@ -128,6 +140,16 @@ void report_warn(struct report *report, const char *warning)
 	if (report->warnings.count < REPORT_DENIALS_MAX &&
 	    !strings_contain(&report->warnings, warning))
 		vector_push(report->arena, &report->warnings, text_copy(report->arena, warning));
+}
+
+void report_add_news(struct report *report, const struct report *news)
+{
+	for_each(denial, &news->denials)
+		report_deny(report, *denial);
+	for_each(traffic, &news->traffic)
+		report_count_traffic(report, *traffic);
+	for_each(warning, &news->warnings)
+		report_warn(report, *warning);
 }
 
 static json_t *number_or_null(int number)

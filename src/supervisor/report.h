@@ -71,6 +71,8 @@ struct report {
 bool report_ended(struct report *report, int status);
 /* The jail killed the command for a limit. */
 bool report_killed(struct report *report, enum outcome outcome);
+/* The jail's caller ended first. */
+bool report_abandoned(struct report *report);
 /* The gate did not let the command run. Its denial is in the report already. */
 bool report_denied(struct report *report);
 /* execve failed with this errno. */
@@ -87,6 +89,9 @@ void report_count_traffic(struct report *report, struct traffic traffic);
 
 /* Adds a warning, unless it is there already. */
 void report_warn(struct report *report, const char *warning);
+
+/* Adds another report's denials, traffic and warnings. */
+void report_add_news(struct report *report, const struct report *news);
 
 /* Builds the JSON object. */
 json_t *report_json(const struct report *report);

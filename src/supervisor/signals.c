@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "supervisor/shared_io.h"
 
 bool signals_is_ending(int number)
@@ -53,4 +54,16 @@ void signals_suspend(bool whole_group)
 	kill(whole_group ? 0 : getpid(), SIGTSTP);
 	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
+}
+
+/* By pidfd, since PR_SET_PDEATHSIG would fire when the caller's thread ends. */
+int signals_watch_caller(pid_t caller, int *pidfd, struct error *err)
+{
+	if (caller == 0)
+		return 0;
+	*pidfd = process_open(caller);
+	if (getppid() != caller)
+		return fail_hint(err, "use --no-die-with-caller to outlive it",
+		                 "the caller has already ended");
+	return *pidfd < 0 ? fail_errno(err, "cannot watch the caller") : 0;
 }

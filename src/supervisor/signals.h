@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -16,3 +17,6 @@ bool signals_is_ending(int number);
 
 /* Stops this process, or its whole group as Ctrl-Z would. Returns once it is continued. */
 void signals_suspend(bool whole_group);
+
+/* Opens a pidfd of the caller, or leaves *pidfd alone if it lies in an outer pid namespace. */
+int signals_watch_caller(pid_t caller, int *pidfd, struct error *err);

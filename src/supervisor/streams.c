@@ -95,24 +95,31 @@ static bool has_fixed_peer(int fd)
 	        getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }) == 0);
 }
 
-int streams_pass(struct start *start, int fd, struct error *err)
+int streams_check_passed(int fd, int number, struct error *err)
 {
 	struct stat status;
 
-	for (size_t i = 0; i < start->fd_count; i++)
-		if (start->fds[i].number == fd)
-			return 0;
 	if (fstat(fd, &status) < 0)
-		return fail_errno(err, "cannot pass descriptor %d", fd);
+		return fail_errno(err, "cannot pass descriptor %d", number);
 	if (S_ISDIR(status.st_mode) || fcntl(fd, F_GETFL) & O_PATH)
 		return fail_hint(
 		        err, "grant the path with --allow-read or --allow-write",
 		        "descriptor %d is a folder or a bare path, and would lead out of the jail",
-		        fd);
+		        number);
 	if (S_ISSOCK(status.st_mode) && !has_fixed_peer(fd))
 		return fail_hint(err, "pass a pipe or a connected Unix stream socket",
 		                 "descriptor %d is a socket that could reach the host's network",
-		                 fd);
+		                 number);
+	return 0;
+}
+
+int streams_pass(struct start *start, int fd, struct error *err)
+{
+	for (size_t i = 0; i < start->fd_count; i++)
+		if (start->fds[i].number == fd)
+			return 0;
+	if (streams_check_passed(fd, fd, err) < 0)
+		return -1;
 	/* The standard streams need their three places. */
 	if (start->fd_count + COUNT_OF(stream_names) == START_FDS_MAX)
 		return fail_hint(err, "pass fewer", "more than %d descriptors to pass",
@@ -140,9 +147,9 @@ void streams_watch(struct streams *streams, struct loop *loop)
 void streams_drain(struct streams *streams)
 {
 	relay_end(&streams->relays[STDIN_FILENO]);
-	streams->relays[STDOUT_FILENO].draining = true;
-	streams->relays[STDERR_FILENO].draining = true;
-	streams->terminal.output.draining = true;
+	relay_drain(&streams->relays[STDOUT_FILENO]);
+	relay_drain(&streams->relays[STDERR_FILENO]);
+	relay_drain(&streams->terminal.output);
 }
 
 bool streams_flowing(const struct streams *streams, uint64_t *delivered)

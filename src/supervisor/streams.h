@@ -17,6 +17,9 @@ struct streams {
 int streams_open(struct arena *arena, struct streams *streams, const struct ids *ids,
                  struct start *start, struct error *err);
 
+/* Fails if the descriptor, which the command would have as number, would lead outside. */
+int streams_check_passed(int fd, int number, struct error *err);
+
 /* Adds one of the caller's descriptors to the request as it is, unless it would lead outside. */
 int streams_pass(struct start *start, int fd, struct error *err);
 

@@ -31,7 +31,7 @@ void terminal_find(struct terminal *terminal, struct start_terminal *wanted)
 		if (terminal_is(terminal, fd) && access_of(fd) != O_RDONLY)
 			terminal->screen = fd;
 	}
-	wanted->wanted = terminal->outer >= 0;
+	wanted->wanted = wanted->has_modes = terminal->outer >= 0;
 	if (!wanted->wanted)
 		return;
 	ioctl(terminal->outer, TIOCGWINSZ, &wanted->size);

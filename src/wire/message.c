@@ -7,11 +7,6 @@
 
 _Static_assert(sizeof(struct error) <= sizeof(((struct message *)0)->body), "an error must fit");
 
-union attachments {
-	struct cmsghdr alignment;
-	char bytes[CMSG_SPACE(MESSAGE_FDS_MAX * sizeof(int))];
-};
-
 int message_channel(int ends[2], struct error *err)
 {
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -27,21 +22,8 @@ int message_send(int channel, struct message_head head, const struct message_loa
 	union attachments attachments = { 0 };
 	long sent;
 
-	if (given.fd_count > MESSAGE_FDS_MAX) {
-		errno = EMFILE;
+	if (attachments_put(&packet, &attachments, given.fds, given.fd_count) < 0)
 		return -1;
-	}
-	if (given.fd_count > 0) {
-		size_t size = given.fd_count * sizeof(int);
-		struct cmsghdr *rights = &attachments.alignment;
-
-		packet.msg_control = attachments.bytes;
-		packet.msg_controllen = CMSG_SPACE(size);
-		rights->cmsg_len = CMSG_LEN(size);
-		rights->cmsg_level = SOL_SOCKET;
-		rights->cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(rights), given.fds, size);
-	}
 	do
 		sent = syscall(SYS_sendmsg, channel, &packet, MSG_NOSIGNAL, 0, 0, given.pass);
 	while (sent < 0 && errno == EINTR);
@@ -74,7 +56,6 @@ int message_receive(int channel, struct message *message)
 		.msg_control = attachments.bytes,
 		.msg_controllen = sizeof(attachments.bytes),
 	};
-	const struct cmsghdr *rights;
 	ssize_t length;
 
 	message->fd_count = 0;
@@ -84,11 +65,7 @@ int message_receive(int channel, struct message *message)
 	while (length < 0 && (errno == EINTR || errno == ECONNRESET));
 	if (length <= 0)
 		return (int)length;
-	rights = CMSG_FIRSTHDR(&packet);
-	if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-		message->fd_count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-		memcpy(message->fds, CMSG_DATA(rights), message->fd_count * sizeof(int));
-	}
+	message->fd_count = attachments_take(&packet, message->fds);
 	if ((size_t)length < sizeof(message->head) || packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
 		message_release(message);
 		errno = packet.msg_flags & MSG_CTRUNC ? EMFILE : EBADMSG;

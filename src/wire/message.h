@@ -6,8 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-
-#define MESSAGE_FDS_MAX 128
+#include "wire/attachments.h"
 
 enum message_type {
 	/* To init. */
@@ -15,6 +14,7 @@ enum message_type {
 	MESSAGE_START,        /* start a command; see wire/start.h */
 	MESSAGE_SIGNAL,       /* send the signal in value to a command */
 	MESSAGE_SIGNAL_GROUP, /* the same, to its process group */
+	MESSAGE_KILL_TREE,    /* of a command, or of the root whose pid is in value */
 	MESSAGE_PAUSE,        /* stop (value 1) or continue (value 0) every process */
 	MESSAGE_ERRAND,       /* carry out a trapped call; see wire/errand.h */
 	MESSAGE_STOP,         /* kill and reap every process, then exit */
@@ -25,10 +25,10 @@ enum message_type {
 	MESSAGE_TERMINAL,    /* the master side of a command's terminal is attached */
 	MESSAGE_LAUNCHED,    /* execve is next; the seccomp listener is attached, if there is one */
 	MESSAGE_EXEC_FAILED, /* value is execve's errno */
-	MESSAGE_STARTED,     /* the program runs, unless a failure came first */
-	MESSAGE_SUSPENDED,   /* the signal in value has stopped the command */
-	MESSAGE_EXITED,      /* value is the command's wait status */
-	MESSAGE_TOO_LARGE,   /* a folder could not be renamed; the body is its path */
+	MESSAGE_STARTED,   /* the program runs, unless it failed first; value is its tree's root */
+	MESSAGE_SUSPENDED, /* the signal in value has stopped the command */
+	MESSAGE_EXITED,    /* value is the command's wait status, and the body a struct usage */
+	MESSAGE_TOO_LARGE, /* a folder could not be renamed; the body is its path */
 	MESSAGE_NAMES, /* the name stub's socket is attached; this goes to the proxy if there is one
 	                */
 
@@ -47,6 +47,11 @@ enum ready_fd {
 	READY_PROC,    /* its /proc */
 	READY_SCRATCH, /* the file system behind /tmp */
 	READY_SYSV,    /* from here on, the tables in /proc/sysvipc, where the kernel has them */
+};
+
+struct usage {
+	uint64_t cpu_time;
+	uint64_t peak_memory; /* of the largest process */
 };
 
 struct message_head {

@@ -15,11 +15,20 @@
 
 struct start_terminal {
 	bool wanted;
+	bool has_modes;
 	struct termios modes;
 	struct winsize size;
 };
 
+/* What becomes of the processes that a command starts. */
+enum start_tree {
+	TREE_JAIL,  /* they are the jail's, and end when it is stopped */
+	TREE_SWEPT, /* they are killed as the command ends, before that is told */
+	TREE_KEPT,  /* a keeper holds them apart from other commands', and they may live on */
+};
+
 struct start {
+	enum start_tree tree;
 	const char *program; /* searched for on the PATH in env, unless it holds a slash */
 	const char *folder;
 	struct strings argv;

@@ -1,0 +1,198 @@
+"""A long-lived jail that this process owns, driven over the control protocol."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import urllib.parse
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ._binary import find_binary
+from ._link import with_report
+from ._report import JailError, Report, parse_report, stand_in_report
+from ._settings import Word, setting_flags
+
+_VERSION = 1
+_CHUNK = 1 << 16
+_STOP_SECONDS = 10
+_STANDARD_FLAGS = ("--report-fd=1", "--args-fd=0")
+
+
+class Connection:
+    """One connection to a jail. It runs one command at a time, and closing it kills that."""
+
+    def __init__(self, address: bytes) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._received = b""
+        try:
+            self._socket.settimeout(None)
+            self._socket.connect(address)
+        except OSError as error:
+            self._socket.close()
+            raise JailError("the jail has ended") from error
+
+    def fileno(self) -> int:
+        """Give the descriptor that becomes readable when `receive` has something."""
+        return self._socket.fileno()
+
+    def send(self, op: str, attached: Sequence[int] = (), **fields: object) -> None:
+        """Send a request, with copies of these descriptors."""
+        line = json.dumps({"version": _VERSION, "op": op, **fields}).encode() + b"\n"
+        try:
+            sent = socket.send_fds(self._socket, [line], attached) if attached else 0
+            if sent < len(line):
+                self._socket.sendall(line[sent:], socket.MSG_NOSIGNAL)
+        except ConnectionError as error:
+            raise JailError("the jail has ended") from error
+
+    def start(
+        self,
+        argv: Iterable[Word],
+        fds: Mapping[int, int],
+        *,
+        env: Mapping[str, Word] | None = None,
+        approver: int | None = None,
+        **fields: object,
+    ) -> None:
+        """Ask for a command. `fds` maps its numbers to ours; the rest is as in the protocol."""
+        for name in ("cwd", "program"):
+            if isinstance(path := fields.get(name), str | bytes | os.PathLike):
+                fields[name] = _escaped(path)
+        self.send(
+            "exec",
+            [*fds.values(), *([] if approver is None else [approver])],
+            argv=[_escaped(word) for word in argv],
+            env=[f"{_escaped(name)}={_escaped(value)}" for name, value in (env or {}).items()],
+            fds=list(fds),
+            escaped=True,
+            approver=approver is not None,
+            **{name: value for name, value in fields.items() if value is not None},
+        )
+
+    def receive(self) -> list[dict[str, Any]]:
+        """Read once, and return the events that are complete, with any `report` as a Report."""
+        try:
+            chunk = self._socket.recv(_CHUNK)
+        except ConnectionError:
+            chunk = b""
+        if not chunk:
+            raise JailError("the jail has ended")
+        *lines, self._received = (self._received + chunk).split(b"\n")
+        return [_event(line) for line in lines]
+
+    def wait_for(self, name: str) -> dict[str, Any]:
+        """Read until this event comes, and drop the others."""
+        while True:
+            for event in self.receive():
+                if event["event"] == name:
+                    return event
+
+    def close(self) -> None:
+        """Hang up."""
+        self._socket.close()
+
+
+class Session:
+    """Starts a jail, which ends with `stop`, with this object, or with this process."""
+
+    def __init__(
+        self,
+        settings: Mapping[str, Any],
+        cwd: str | None = None,
+        *,
+        flags: Sequence[str] = (),
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        words = b"".join(map(_terminated, [*setting_flags(dict(settings)), *flags]))
+        with contextlib.ExitStack() as stack:
+            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            # An empty address has the kernel pick an abstract one, which no jail can see.
+            listener.bind("")
+            listener.listen(socket.SOMAXCONN)
+            self._address: bytes = listener.getsockname()
+            arguments = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+            arguments.write(words)
+            arguments.seek(0)
+            self._process = subprocess.Popen(
+                [find_binary(), "start", f"--listen-fd={listener.fileno()}", *_STANDARD_FLAGS],
+                stdin=arguments,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[listener.fileno()],
+                cwd=cwd,
+                env=environment,
+                start_new_session=True,
+            )
+        self._finalizer = weakref.finalize(self, _end, self._process, os.getpid())
+        self._report: Report | None = None
+
+    def connect(self) -> Connection:
+        """Open a connection, without waiting for the jail to be built."""
+        return Connection(self._address)
+
+    def wait_ready(self) -> Connection:
+        """Open a connection once the jail is built, or raise the reason why it was not."""
+        with contextlib.ExitStack() as stack, contextlib.suppress(JailError):
+            connection = self.connect()
+            stack.callback(connection.close)
+            connection.send("status")
+            connection.wait_for("status")
+            stack.pop_all()
+            return connection
+        report = self.stop()
+        raise with_report(JailError(report.message or report.outcome), report)
+
+    def is_running(self) -> bool:
+        """Tell whether the jail is still there."""
+        return self._process.poll() is None
+
+    def stop(self) -> Report:
+        """End the jail, wait until it has gone, and return its own report."""
+        if self._report is None:
+            written = parse_report(self._finalizer() or b"")
+            self._report = written or stand_in_report(self._process.returncode or 0)
+        return self._report
+
+
+def _end(process: "subprocess.Popen[bytes]", owner: int) -> bytes:
+    # A forked child inherits the finalizer, but not the jail.
+    if os.getpid() != owner:
+        # This closes the pipe. The wait returns at once, since the process is no child of ours.
+        with process:
+            return b""
+    process.terminate()
+    try:
+        return process.communicate(timeout=_STOP_SECONDS)[0]
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return process.communicate()[0]
+
+
+def _checked(word: Word) -> bytes:
+    encoded = os.fsencode(word)
+    if b"\0" in encoded:
+        raise ValueError("embedded null byte")
+    return encoded
+
+
+def _terminated(word: Word) -> bytes:
+    return _checked(word) + b"\0"
+
+
+def _escaped(word: Word) -> str:
+    if isinstance(word, str) and word.isascii() and "%" not in word and "\0" not in word:
+        return word
+    return urllib.parse.quote_from_bytes(_checked(word))
+
+
+def _event(line: bytes) -> dict[str, Any]:
+    event: dict[str, Any] = json.loads(line)
+    if event["event"] == "error":
+        raise JailError(event["message"])
+    if "report" in event:
+        event["report"] = parse_report(json.dumps(event["report"]).encode())
+    return event

@@ -1,0 +1,34 @@
+/* What jail run and jail start share: from the flags to a plan, and from the end to the reports. */
+#pragma once
+
+#include "changes/set.h"
+#include "cli/descriptors.h"
+#include "plan/plan.h"
+#include "supervisor/report.h"
+
+struct job {
+	const struct invocation *invocation;
+	const char *report_path; /* NULL once it has been tried */
+	int report_file;
+	struct descriptors fds;
+	struct policy policy;
+	struct plan plan;
+	struct set changes;
+	struct start start;
+};
+
+/* Takes the descriptors that the options name. Call it first, and job_deliver whatever happens. */
+int job_begin(struct job *job, const struct invocation *invocation, struct error *err);
+
+/* Loads the policy and makes the plan. Creates the report's file, write folders and the change set.
+ */
+int job_plan(struct job *job, struct error *err);
+
+/* Prints why the command did not run, what the jail did to it if it failed, and any warnings. */
+void job_explain(const struct job *job, const json_t *report);
+
+/* Seals the change set, if there is one, and may ask what to do with it. */
+void job_review(struct job *job, bool may_ask, struct report *report);
+
+/* Writes the report wherever it was asked for, and releases it. Returns the exit status. */
+int job_deliver(struct job *job, json_t *report);

@@ -1,0 +1,152 @@
+/* jail start */
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "cli/job.h"
+#include "supervisor/directory.h"
+#include "supervisor/server.h"
+#include "supervisor/signals.h"
+
+struct starter {
+	struct job job;
+	const char *name; /* NULL with --listen-fd */
+	int listener;
+	int parent; /* a channel to the process that waits until the jail is built, or -1 */
+	int status;
+};
+
+static void on_ready(void *context)
+{
+	struct starter *starter = context;
+	auto_close int nothing = -1;
+
+	if (starter->parent < 0)
+		return;
+	/* Whoever reads the output of jail start waits for its end. */
+	nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		dup2(nothing, fd);
+	message_send(starter->parent, (struct message_head){ .type = MESSAGE_READY }, NULL);
+	fd_close(&starter->parent);
+}
+
+static void on_ended(void *context, struct report *report)
+{
+	struct starter *starter = context;
+	json_t *account = report_json(report);
+
+	if (starter->name && starter->listener >= 0)
+		directory_release(report->arena, starter->name);
+	if (report->outcome == OUTCOME_ERROR)
+		job_explain(&starter->job, account);
+	json_decref(account);
+	job_review(&starter->job, false, report);
+	starter->status = job_deliver(&starter->job, report_json(report));
+}
+
+static int take_listener(struct starter *starter, struct error *err)
+{
+	const struct invocation *invocation = starter->job.invocation;
+	const char *given = cli_option(invocation, OPTION_LISTEN_FD);
+	int listening = 0;
+
+	if (invocation->operands.count != (given ? 0 : 1))
+		return fail_hint(err, "write jail start NAME [OPTION...], then jail exec NAME CMD",
+		                 "give the jail one name");
+	if (!given) {
+		starter->name = invocation->operands.items[0];
+		starter->listener = directory_claim(invocation->arena, starter->name, err);
+		return starter->listener < 0 ? -1 : 0;
+	}
+	if (cli_parse_fd(OPTION_LISTEN_FD, given, &starter->listener, err) < 0)
+		return -1;
+	getsockopt(starter->listener, SOL_SOCKET, SO_ACCEPTCONN, &listening,
+	           &(socklen_t){ sizeof(listening) });
+	return listening ? 0
+	                 : fail_hint(err, "pass a Unix stream socket that listens",
+	                             "--listen-fd: descriptor %s does not listen", given);
+}
+
+/* A named jail outlives its caller, unless a flag or a profile of the user's says otherwise. */
+static bool dies_with_caller(const struct starter *starter)
+{
+	const struct value *setting = &starter->job.policy.process.die_with_caller;
+
+	return setting->number && (!starter->name || !text_after(setting->origin.name, "built-in"));
+}
+
+/* Returns 0 in the child, which serves, and 1 in the parent once that has built the jail or failed.
+ */
+static int detach(struct starter *starter, int caller, struct error *err)
+{
+	struct job *job = &starter->job;
+	auto_message struct message message = { 0 };
+	int ends[2];
+	pid_t pid;
+
+	if (message_channel(ends, err) < 0)
+		return -1;
+	pid = fork();
+	if (pid == 0) {
+		int keep[] = { STDIN_FILENO,
+			       STDOUT_FILENO,
+			       STDERR_FILENO,
+			       ends[1],
+			       caller,
+			       starter->listener,
+			       job->report_file,
+			       job->fds.report,
+			       job->fds.named_report,
+			       job->changes.folder };
+
+		starter->parent = ends[1];
+		if (setsid() < 0 || chdir("/") < 0 || fd_close_others(keep, COUNT_OF(keep)) < 0)
+			return fail_errno(err, "cannot detach the supervisor");
+		return 0;
+	}
+	fd_close(&ends[1]);
+	if (pid < 0)
+		return fail_errno(err, "cannot start the supervisor");
+	/* A child that fails says why itself. */
+	starter->status = message_receive(ends[0], &message) > 0 ? 0 : EXIT_REFUSED;
+	if (starter->status != 0)
+		process_wait(pid);
+	return 1;
+}
+
+static int start(const struct invocation *invocation)
+{
+	struct starter starter = { .listener = -1, .parent = -1 };
+	struct report report = { .arena = invocation->arena };
+	auto_close int caller = -1;
+	struct error err;
+	int result = -1;
+
+	if (job_begin(&starter.job, invocation, &err) == 0 && take_listener(&starter, &err) == 0 &&
+	    job_plan(&starter.job, &err) == 0 &&
+	    (!dies_with_caller(&starter) ||
+	     signals_watch_caller(invocation->caller, &caller, &err) == 0))
+		result = starter.name ? detach(&starter, caller, &err) : 0;
+	if (result < 0) {
+		report_failed(&report, &err);
+		on_ended(&starter, &report);
+	} else if (result == 0) {
+		server_run(&(struct server_request){ &starter.job.plan, &invocation->title,
+		                                     starter.listener, caller, on_ready, on_ended,
+		                                     &starter },
+		           &report);
+	}
+	return starter.status;
+}
+
+const struct command start_cli = {
+	.name = "start",
+	.operands = "NAME",
+	.summary = "Start a jail that lasts from one command to the next",
+	.takes_settings = true,
+	.reports_refusals = true,
+	.options = OPTION_BIT(OPTION_CHANGES) | OPTION_BIT(OPTION_REPORT) |
+	           OPTION_BIT(OPTION_REPORT_FD) | OPTION_BIT(OPTION_ARGS_FD) |
+	           OPTION_BIT(OPTION_LISTEN_FD),
+	.run = start,
+};

@@ -1,0 +1,39 @@
+/* jail stop */
+#include "cli/cli.h"
+#include "supervisor/directory.h"
+#include "supervisor/report.h"
+#include "wire/control.h"
+
+static int stop(const struct invocation *invocation)
+{
+	auto_control struct control control = { .socket = -1 };
+	const char *changes;
+	struct error err;
+	json_t *event;
+
+	if (invocation->operands.count != 1) {
+		cli_say("name one jail to stop\njail ps lists the running ones");
+		return EXIT_REFUSED;
+	}
+	control.socket = directory_connect(invocation->arena, invocation->operands.items[0], &err);
+	if (control.socket < 0)
+		return cli_refuse(&err);
+	event = control_request(&control, "stop", NULL, NULL, 0) < 0 ? NULL
+	                                                             : control_await(&control);
+	if (!event) {
+		cli_say("the jail has ended already, or does not serve this caller");
+		return EXIT_REFUSED;
+	}
+	changes = control_text(json_object_get(event, "report"), "changes");
+	if (changes[0] != '\0')
+		cli_say("the changes are kept in %s; see jail diff, apply and discard", changes);
+	json_decref(event);
+	return 0;
+}
+
+const struct command stop_cli = {
+	.name = "stop",
+	.operands = "NAME",
+	.summary = "End a jail, and every process in it",
+	.run = stop,
+};
