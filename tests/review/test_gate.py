@@ -160,9 +160,10 @@ class TestAtATerminal:
 
 
 def test_the_command_neither_reads_nor_draws_during_a_question(jail, terminal):
+    # Built-in commands only, since any other execve waits behind the question.
     script = f"""
-        (until [ -e asked ]; do sleep 0.02; done; echo DRAWN >/dev/tty; echo DRAWN >&2; : >drew) &
-        head -n 1 </dev/tty >heard &
+        (until [ -e asked ]; do :; done; echo DRAWN >/dev/tty; echo DRAWN >&2; : >drew) &
+        (read line </dev/tty; echo "$line" >heard) &
         {HIDDEN}; echo AFTER; wait
     """
     process = terminal.start("sh", "-c", script, ask="touch")
