@@ -10,7 +10,9 @@ import typing as _typing
 from . import subprocess
 from ._approval import Request as ApprovalRequest
 from ._changes import Changes
+from ._evaluate import CodeError, Evaluation, evaluate
 from ._gate import requires_human_approval
+from ._pool import Pool
 from ._report import Denial, EnforcedBy, JailError, Report, Traffic, Usage
 from ._shell_tool import run_in_sandbox
 from .subprocess import DEVNULL, PIPE, STDOUT, run
@@ -21,13 +23,38 @@ __all__ = [
     "STDOUT",
     "ApprovalRequest",
     "Changes",
+    "CodeError",
+    "CommandExitException",
+    "CommandHandle",
+    "CommandResult",
+    "Context",
     "Denial",
     "EnforcedBy",
+    "EntryInfo",
+    "Evaluation",
+    "Execution",
+    "ExecutionError",
+    "FileNotFoundException",
+    "FileType",
+    "InvalidArgumentException",
     "JailError",
+    "Logs",
+    "NotEnoughSpaceException",
+    "NotFoundException",
+    "OutputLimitException",
+    "OutputMessage",
+    "Pool",
     "Report",
+    "Result",
+    "Sandbox",
+    "SandboxException",
+    "SandboxNotRunningException",
+    "TimeoutException",
     "Traffic",
     "Usage",
+    "WriteInfo",
     "aio",
+    "evaluate",
     "requires_human_approval",
     "run",
     "run_in_sandbox",
@@ -36,10 +63,35 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from . import aio
+    from ._sandbox import (
+        CommandExitException,
+        CommandHandle,
+        CommandResult,
+        Context,
+        EntryInfo,
+        Execution,
+        ExecutionError,
+        FileNotFoundException,
+        FileType,
+        InvalidArgumentException,
+        Logs,
+        NotEnoughSpaceException,
+        NotFoundException,
+        OutputLimitException,
+        OutputMessage,
+        Result,
+        Sandbox,
+        SandboxException,
+        SandboxNotRunningException,
+        TimeoutException,
+        WriteInfo,
+    )
 else:
 
     def __getattr__(name):
-        # On first use, since importing asyncio takes longer than several jails.
+        # On first use, since each of these imports takes longer than several jails.
         if name == "aio":
             return _importlib.import_module(".aio", __name__)
+        if name in __all__:
+            return getattr(_importlib.import_module("._sandbox", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

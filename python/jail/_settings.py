@@ -18,10 +18,12 @@ def _text(name: str, value: object) -> str:
     raise TypeError(f"{name} takes text, a path or a number, not {type(value).__name__}")
 
 
+def _is_several(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
 def _texts(name: str, value: object) -> list[str]:
-    several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-    items: Any = value if several else [value]
-    return [_text(name, item) for item in items]
+    return [_text(name, item) for item in listed(value)]
 
 
 def _truth(name: str, value: object) -> bool:
@@ -130,3 +132,14 @@ def setting_flags(settings: Mapping[str, object]) -> Iterator[str]:
             raise TypeError(f"unexpected keyword argument {name!r}{hint}")
         if value is not None:
             yield from SPELLINGS[name](name, value)
+
+
+def settled(settings: Mapping[str, object]) -> dict[str, Any]:
+    """Copy the settings that are given, with their lists, so that they can be spelled again."""
+    given = ((name, value) for name, value in settings.items() if value is not None)
+    return {name: listed(value) if _is_several(value) else value for name, value in given}
+
+
+def listed(value: Any) -> list[Any]:
+    """Give the items of a list's setting, which may be one item or None."""
+    return list(value) if _is_several(value) else [] if value is None else [value]

@@ -1,0 +1,198 @@
+"""Runs inside the jail: the interpreter that forks a child ahead of each call of `evaluate`.
+
+The parent never holds a call's code or data. Over the socket that is its stdin, it sends the host
+each child's channel, stdout and stderr. A byte from the host then ends that child and asks for the
+next. At the end of the input, the parent exits with the last child's status.
+"""
+
+import _socket
+import _thread
+import ast
+import builtins
+import contextlib
+import gc
+import linecache
+import os
+import site
+import struct
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from . import _plain, _seal
+
+_FILE = "<code>"
+_CHANNEL = 3
+_SIGKILL = 9
+_MAX_TEXT = 100_000
+_REHEARSAL: Any = ("x = 1\nx + 1", {}, (), None)
+
+
+def main(shared: str, *site_folders: str) -> None:
+    """Serve calls. Unless the jail is `shared` by several, a child needs no seal."""
+    del sys.argv[1:]
+    for folder in site_folders:
+        site.addsitedir(folder)
+    site.setquit()
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    seal = _seal.prepare() if shared else None
+    control = _socket.socket(fileno=0)
+    # What Python sets up on first use is then done once.
+    _answer(*_REHEARSAL)
+    gc.freeze()
+    while True:
+        child = _fork(control, seal)
+        more = control.recv(1)
+        os.kill(child, _SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if not more:
+            os._exit(status if status >= 0 else 128 - status)
+
+
+def _fork(control: _socket.socket, seal: Callable[[], None] | None) -> int:
+    channel = [end.detach() for end in _socket.socketpair()]
+    theirs, ours = zip(channel, os.pipe(), os.pipe(), strict=True)
+    child = os.fork()
+    if child == 0:
+        try:
+            _become_child(*ours)
+            if seal:
+                seal()
+            _serve()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("3i", *theirs))
+    control.sendmsg([b"s" if seal else b"-"], [rights])
+    for fd in theirs + ours:
+        os.close(fd)
+    return child
+
+
+def _become_child(channel: int, stdout: int, stderr: int) -> None:
+    """Share no open file with the parent, since even its flags would outlast the call."""
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    os.dup2(channel, _CHANNEL)
+    os.closerange(_CHANNEL + 1, os.sysconf("SC_OPEN_MAX"))
+
+
+def _serve() -> None:
+    # Copying the pages that a call writes to takes longer than a small call, so do it while idle.
+    _answer(*_plain.decode(bytes(_plain.encode(_REHEARSAL)[_plain.LENGTH.size :])))
+    _flush()
+    answer = _answer(*_Host.receive())
+    _flush()
+    with _Host.lock:
+        _Host.send(answer)
+        # Exiting now would take the CPU from the host.
+        os.read(_CHANNEL, 1)
+
+
+def _flush() -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(OSError, ValueError):
+            if stream:
+                stream.flush()
+
+
+def _answer(
+    code: str, inputs: dict[str, Any], functions: tuple[str, ...], modules: tuple[str, ...] | None
+) -> bytearray:
+    # A real module, since dataclasses, typing and pickle look a class's module up.
+    module = sys.modules["__main__"] = type(sys)("__main__")
+    names = vars(module)
+    names.update(inputs, **{name: _Host.function(name) for name in functions})
+    if modules is not None:
+        names["__builtins__"] = {**vars(builtins), "__import__": _narrowed_import(modules)}
+    try:
+        return _plain.encode(("value", [_run(code, names)]))
+    except BaseException as error:
+        return _plain.encode(("error", *_describe(error, code)))
+
+
+def _run(code: str, names: dict[str, Any]) -> object:
+    tree = ast.parse(code, _FILE)
+    last = tree.body[-1] if tree.body else None
+    if not isinstance(last, ast.Expr):
+        return eval(compile(tree, _FILE, "exec"), names)
+    tree.body.pop()
+    statements = compile(tree, _FILE, "exec")
+    expression = compile(ast.Expression(last.value), _FILE, "eval")
+    exec(statements, names)
+    return eval(expression, names)
+
+
+def _narrowed_import(modules: tuple[str, ...]) -> Callable[..., object]:
+    def narrowed(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> object:
+        # A list comes only from C code that needs a module, as time.strptime does.
+        allowed = fromlist == [] or any(f"{name}.".startswith(f"{one}.") for one in modules)
+        if not allowed:
+            raise ImportError(f"{name} is not among the modules allowed: {list(modules)}")
+        return __import__(name, globals, locals, fromlist, level)
+
+    return narrowed
+
+
+def _describe(error: BaseException, code: str) -> tuple[str, str, str]:
+    linecache.cache[_FILE] = (len(code), None, [f"{line}\n" for line in code.split("\n")], _FILE)
+    account = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in account.stack if not frame.filename.startswith(f"<{__package__}.")]
+    while frames and frames[0].filename != _FILE:
+        del frames[0]
+    account.stack[:] = frames
+    text = "".join(account.format())
+    return type(error).__name__, str(account)[:_MAX_TEXT], text[-_MAX_TEXT:]
+
+
+class _Host:
+    """The child's end of its channel."""
+
+    lock = _thread.allocate_lock()
+
+    @classmethod
+    def function(cls, name: str) -> Callable[..., object]:
+        """Make the stand-in for one of the host's functions."""
+
+        def call(*args: object, **kwargs: object) -> object:
+            request = _plain.encode(("call", name, args, kwargs))
+            with cls.lock:
+                cls.send(request)
+                kind, details = cls.receive()
+            if kind == "raise":
+                raise _exception(*details)
+            return details[0]
+
+        call.__name__ = call.__qualname__ = name
+        return call
+
+    @staticmethod
+    def send(message: bytearray) -> None:
+        """Write a whole message."""
+        while message:
+            del message[: os.write(_CHANNEL, message)]
+
+    @classmethod
+    def receive(cls) -> Any:
+        """Read a whole message."""
+        return _plain.decode(cls._read(*_plain.LENGTH.unpack(cls._read(_plain.LENGTH.size))))
+
+    @staticmethod
+    def _read(size: int) -> bytes:
+        parts = []
+        while size:
+            parts.append(os.read(_CHANNEL, size) or os._exit(0))
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+
+def _exception(name: str, base: str, text: str) -> Exception:
+    """Imitate the host's exception, so that `except` works with its nearest built-in class."""
+    members = {"__str__": lambda _: text, "__init__": Exception.__init__, "__module__": "builtins"}
+    error: Exception = type(name, (getattr(builtins, base),), members)(text)
+    return error
