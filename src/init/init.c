@@ -108,6 +108,8 @@ static void take_status(struct init *init, struct init_command *command, int sta
 		forget(init, command); /* the keeper has told it all */
 	} else if (command->tree == TREE_JAIL || WIFSTOPPED(status)) {
 		launch_tell_status(init, command->id, status, (struct usage){ 0 });
+		/* After a failure, the supervisor looks at what is left before it says stop. */
+		init->done = command->tree == TREE_JAIL && status == 0;
 		if (!WIFSTOPPED(status))
 			forget(init, command);
 	} else {
@@ -159,7 +161,7 @@ static bool finish_trees(struct init *init)
 
 static void serve(struct init *init)
 {
-	for (;;) {
+	while (!init->done) {
 		struct pollfd watched[] = { { init->orders.channel, POLLIN, 0 },
 			                    { init->children, POLLIN, 0 },
 			                    { init->orders.proxy, POLLIN, 0 } };

@@ -3,8 +3,6 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/statfs.h>
 
@@ -13,6 +11,13 @@
 
 #define FIRST_PERSONAL_UID 1000
 #define NOBODY_UID 65534
+#define ACCOUNTS_MAX (64 * MIB)
+
+/* In a line of /etc/passwd. */
+enum {
+	FIELD_UID = 2,
+	FIELD_HOME = 5
+};
 
 static bool is_listed(const struct caller *caller, const struct host_file *file)
 {
@@ -40,23 +45,26 @@ static void add_home(struct arena *arena, struct caller *caller, const char *pat
 /* Reads the file itself: the name service may load libraries and ask a server. */
 static void add_accounts(struct arena *arena, struct caller *caller)
 {
-	FILE *accounts = fopen("/etc/passwd", "re");
-	const struct passwd *account;
+	struct strings lines = text_split(
+	        arena, file_read(arena, AT_FDCWD, "/etc/passwd", ACCOUNTS_MAX) ?: "", "\n");
 	uid_t own_uid = geteuid();
 
-	while (accounts && (account = fgetpwent(accounts))) {
-		bool own = account->pw_uid == own_uid;
-		bool personal =
-		        account->pw_uid >= FIRST_PERSONAL_UID && account->pw_uid != NOBODY_UID;
+	for_each(line, &lines) {
+		char *fields[FIELD_HOME + 1];
+		char *rest = (char *)*line;
+		uint64_t uid;
 
-		if (own && !caller->home)
-			caller->home = text_copy(arena, account->pw_dir);
+		for_each_of(field, fields)
+			*field = strsep(&rest, ":");
+		if (!fields[FIELD_HOME] || !text_to_number(fields[FIELD_UID], UINT32_MAX, &uid))
+			continue;
+		if (uid == own_uid && !caller->home)
+			caller->home = fields[FIELD_HOME];
 		/* Homes directly in /home are known by their place, and may be slow to reach. */
-		if (own || (personal && fnmatch("/home/*", account->pw_dir, FNM_PATHNAME) != 0))
-			add_home(arena, caller, account->pw_dir);
+		if (uid == own_uid || (uid >= FIRST_PERSONAL_UID && uid != NOBODY_UID &&
+		                       fnmatch("/home/*", fields[FIELD_HOME], FNM_PATHNAME) != 0))
+			add_home(arena, caller, fields[FIELD_HOME]);
 	}
-	if (accounts)
-		fclose(accounts);
 }
 
 void caller_describe(struct arena *arena, struct caller *caller)
