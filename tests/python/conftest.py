@@ -3,6 +3,8 @@
 A test that uses `as_caller` may therefore change its descriptors, signals and environment freely.
 """
 
+import ctypes
+import ctypes
 import gc
 import os
 import signal
@@ -14,7 +16,12 @@ import pytest
 
 # Now, since the other caller may be unable to read the checkout.
 import jail.aio  # noqa: F401
+from jail import Sandbox
 from support import PATIENCE
+
+PR_SET_DUMPABLE = 4
+
+PR_SET_DUMPABLE = 4
 
 
 @pytest.fixture
@@ -53,6 +60,10 @@ def _become(harness):
         os.setgroups([])
         os.setgid(caller.gid)
         os.setuid(caller.uid)
+        # As an exec would: until then, its /proc is closed even to its own user.
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
+        # As a process that this user had started would be.
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
     os.chdir(harness.workspace)
     os.environ.clear()
     os.environ.update(PATH="/usr/bin:/bin", HOME=str(harness.home), LANG="C.UTF-8")
@@ -69,3 +80,18 @@ def _run_strictly(test, arguments):
     test(**arguments)
     gc.collect()
     assert not unraisable
+
+
+@pytest.fixture(scope="module")
+def jail_binary(programs):
+    """Have the package use the binary under test, in pytest's own process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAIL_BINARY", str(programs.jail))
+        yield str(programs.jail)
+
+
+@pytest.fixture(scope="module")
+def sandbox(jail_binary):
+    """One sandbox for all the tests of a module that ask for it."""
+    with Sandbox() as shared:
+        yield shared
