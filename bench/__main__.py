@@ -39,7 +39,7 @@ def main() -> None:
     for name in arguments.scenarios or SCENARIOS:
         scenario = SCENARIOS[name]
         rounds = arguments.rounds or scenario.rounds
-        job = partial(measure, scenario.contenders, rounds)
+        job = partial(measure, scenario.contenders, rounds, scenario.pause)
         timings = {
             caller.name: callers.run_as(caller, arguments.jail, job)
             for caller in callers.available()

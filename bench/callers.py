@@ -1,5 +1,6 @@
 """Who runs the benchmark, and the scratch folders that each of them gets."""
 
+import ctypes
 import multiprocessing
 import os
 import shutil
@@ -12,6 +13,7 @@ from typing import TypeVar
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 NOBODY = 65534
+PR_SET_DUMPABLE = 4
 
 Result = TypeVar("Result")
 
@@ -63,6 +65,8 @@ def _become(caller: Caller, site: Site) -> None:
         os.setgroups([])
         os.setgid(caller.gid)
         os.setuid(caller.uid)
+        # As a process that this user had started would be.
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
     os.chdir(site.workspace)
     os.environ.clear()
     os.environ.update(PATH=PATH, HOME=str(site.home), LANG="C.UTF-8")

@@ -33,15 +33,15 @@ class Timing:
         return cls(median=statistics.median(samples), p99=sorted(samples)[rank - 1])
 
 
-def measure(set_up: SetUp, rounds: int, site: Site) -> dict[str, Timing]:
-    """Time every contender once a round, after some rounds of warm-up."""
+def measure(set_up: SetUp, rounds: int, pause: float, site: Site) -> dict[str, Timing]:
+    """Time every contender once a round, after some rounds of warm-up. Pauses are not timed."""
     warm_up = math.ceil(rounds * WARM_UP_SHARE)
     with set_up(site) as contenders:
-        samples = _sample(contenders, warm_up + rounds)
+        samples = _sample(contenders, warm_up + rounds, pause)
     return {name: Timing.of(times[warm_up:]) for name, times in samples.items()}
 
 
-def _sample(contenders: Contenders, rounds: int) -> dict[str, list[float]]:
+def _sample(contenders: Contenders, rounds: int, pause: float) -> dict[str, list[float]]:
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     order = list(contenders)
     # The kernel frees namespaces after their process has gone, at the cost of whoever runs next.
@@ -49,6 +49,8 @@ def _sample(contenders: Contenders, rounds: int) -> dict[str, list[float]]:
     for _ in range(rounds):
         shuffle(order)
         for name in order:
+            if pause:
+                time.sleep(pause)
             start = time.perf_counter()
             contenders[name]()
             samples[name].append(time.perf_counter() - start)
