@@ -4,7 +4,6 @@ A test that uses `as_caller` may therefore change its descriptors, signals and e
 """
 
 import ctypes
-import ctypes
 import gc
 import os
 import signal
@@ -18,8 +17,6 @@ import pytest
 import jail.aio  # noqa: F401
 from jail import Sandbox
 from support import PATIENCE
-
-PR_SET_DUMPABLE = 4
 
 PR_SET_DUMPABLE = 4
 
@@ -60,8 +57,6 @@ def _become(harness):
         os.setgroups([])
         os.setgid(caller.gid)
         os.setuid(caller.uid)
-        # As an exec would: until then, its /proc is closed even to its own user.
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
         # As a process that this user had started would be.
         ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
     os.chdir(harness.workspace)

@@ -1,0 +1,255 @@
+"""A long-lived jail with a code interpreter, commands and files."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._approval import Approver
+from .._session import Session
+from .._settings import Settings
+from .commands import Commands, check_timeout
+from .errors import InvalidArgumentException, NotFoundException
+from .execution import Context, Execution, ExecutionError, OutputMessage, Result
+from .files import Files
+from .interpreter import Cell, Interpreter, language_named
+from .process import Runner
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+_MAX_OUTPUT = 64 << 20
+_CELL_SECONDS = 300
+# Where code written for E2B expects to find its files.
+_OWN_WORKSPACE = "/home/user"
+# What only a hosted service has a use for.
+_IGNORED = ("api_key", "domain", "request_timeout", "secure", "metadata")
+
+
+class _Lease:
+    """Keeps the jail for as long as the sandbox, its `commands` or its `files` can be reached."""
+
+
+class Sandbox:
+    """A jail that lasts until `kill`, the end of a `with` block, or the end of this process.
+
+    It takes each setting as a keyword. Unless told otherwise it has the `py` profile, an empty
+    workspace of its own, and no network. `timeout` is its lifetime in seconds, and `max_output`
+    the bytes that one call may bring out.
+    """
+
+    commands: Commands
+    files: Files
+    sandbox_id: str
+
+    def __init__(
+        self,
+        *,
+        timeout: float | None = None,
+        envs: Mapping[str, str] | None = None,
+        approve: Approver | None = None,
+        max_output: int = _MAX_OUTPUT,
+        **settings: Unpack[Settings],
+    ) -> None:
+        check_timeout(timeout)
+        if max_output < 4096:
+            raise InvalidArgumentException("max_output must be at least 4096")
+        chosen: dict[str, Any] = {
+            name: value for name, value in settings.items() if value is not None
+        }
+        flags = []
+        if "profile" not in chosen:
+            chosen["profile"] = "py"
+            flags = ["--tool=node"] if shutil.which("node") and "root" not in chosen else []
+        folder = None
+        if "workspace" not in chosen:
+            chosen["workspace"] = folder = tempfile.mkdtemp(prefix="jail-sandbox-")
+            chosen.setdefault("workspace_mount", _OWN_WORKSPACE)
+        elif isinstance(chosen["workspace"], os.PathLike):
+            chosen["workspace"] = os.path.abspath(chosen["workspace"])
+        try:
+            session = Session(chosen, flags=flags, environment=_with_our_python())
+            quiet = bool(chosen.get("quiet"))
+            runner = Runner(
+                session, envs=envs or {}, approve=approve, max_output=max_output, quiet=quiet
+            )
+        except BaseException:
+            _remove(folder)
+            raise
+        self._adopt(runner, folder)
+        self.set_timeout(timeout)
+
+    @classmethod
+    def create(
+        cls,
+        template: str | None = None,
+        timeout: float | None = None,
+        metadata: Mapping[str, str] | None = None,
+        envs: Mapping[str, str] | None = None,
+        **keywords: Any,
+    ) -> Self:
+        """Do the same as `Sandbox()`, but also take and ignore E2B's `api_key` and its kin."""
+        if template not in (None, "code-interpreter-v1"):
+            raise InvalidArgumentException("a jail has no templates: use profile= or root=")
+        if keywords.pop("allow_internet_access", False):
+            raise InvalidArgumentException("name the hosts that it may reach, with allow_net=")
+        settings = {name: value for name, value in keywords.items() if name not in _IGNORED}
+        return cls(timeout=timeout, envs=envs, **settings)
+
+    @classmethod
+    def _from_flags(cls, flags: Sequence[str], approve: Approver | None) -> Self:
+        """Start a jail with no defaults but those of the command line."""
+        self = cls.__new__(cls)
+        session = Session({}, flags=flags)
+        self._adopt(Runner(session, envs={}, approve=approve, max_output=_MAX_OUTPUT, quiet=False))
+        return self
+
+    def _adopt(self, runner: Runner, folder: str | None = None) -> None:
+        self.sandbox_id = os.urandom(10).hex()
+        self._lease = _Lease()
+        self.commands = Commands(runner, self._lease)
+        self.files = Files(runner, self._lease)
+        self._runner = runner
+        self._interpreters: dict[str, Interpreter] = {}
+        self._timers: list[threading.Timer] = []
+        self._end = weakref.finalize(
+            self._lease, _end, runner, self._interpreters, self._timers, folder, os.getpid()
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.kill()
+
+    def run_code(
+        self,
+        code: str,
+        language: str | None = None,
+        context: Context | None = None,
+        on_stdout: Callable[[OutputMessage], object] | None = None,
+        on_stderr: Callable[[OutputMessage], object] | None = None,
+        on_result: Callable[[Result], object] | None = None,
+        on_error: Callable[[ExecutionError], object] | None = None,
+        envs: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        request_timeout: float | None = None,
+    ) -> Execution:
+        """Run a cell of "python", "javascript" or "bash". Variables last from one to the next.
+
+        A failure is returned in `error`, as is the end of `timeout`: 300 seconds, or 0 for none.
+        """
+        if not isinstance(code, str):
+            raise TypeError(f"code is text, not {type(code).__name__}")
+        if language and context:
+            raise InvalidArgumentException("a context has its language: give only one of them")
+        seconds = _CELL_SECONDS if timeout is None else check_timeout(timeout)
+        interpreter = self._find(context) if context else self._default(language_named(language))
+        cell = Cell(self._runner.max_output, on_stdout, on_stderr, on_result)
+        execution = interpreter.run(code, envs or {}, seconds, cell)
+        if execution.error and on_error:
+            on_error(execution.error)
+        return execution
+
+    def create_code_context(
+        self,
+        cwd: str | None = None,
+        language: str | None = None,
+        request_timeout: float | None = None,
+    ) -> Context:
+        """Add an interpreter with variables of its own. It shares the jail with the others."""
+        context = Context(os.urandom(10).hex(), language_named(language), cwd or ".")
+        self._interpreters[context.id] = Interpreter(self._runner, context)
+        return context
+
+    def list_code_contexts(self) -> list[Context]:
+        """Give the contexts, with that of each language that has been used."""
+        return [interpreter.context for interpreter in list(self._interpreters.values())]
+
+    def restart_code_context(self, context: Context | str) -> None:
+        """Drop a context's variables."""
+        self._find(context).close()
+
+    def remove_code_context(self, context: Context | str) -> None:
+        """End a context's interpreter."""
+        self._interpreters.pop(self._find(context).context.id).close()
+
+    def set_timeout(self, timeout: float | None) -> None:
+        """Kill the sandbox this many seconds from now; never, for 0 or None."""
+        seconds = check_timeout(timeout)
+        _cancel(self._timers)
+        if seconds:
+            timer = threading.Timer(seconds, self._end)
+            timer.daemon = True
+            self._timers.append(timer)
+            timer.start()
+
+    def is_running(self, request_timeout: float | None = None) -> bool:
+        """Tell whether the jail is still there."""
+        return self._end.alive and self._runner.session.is_running()
+
+    def kill(self) -> bool:
+        """End every process, and remove a workspace of its own. Tell whether it was running."""
+        was_running = self.is_running()
+        self._end()
+        return was_running
+
+    def _default(self, language: str) -> Interpreter:
+        return self._interpreters.get(language) or self._interpreters.setdefault(
+            language, Interpreter(self._runner, Context(language, language, "."))
+        )
+
+    def _find(self, context: Context | str) -> Interpreter:
+        name = context if isinstance(context, str) else context.id
+        if name not in self._interpreters:
+            raise NotFoundException(f"there is no context {name!r}")
+        return self._interpreters[name]
+
+
+def _with_our_python() -> dict[str, str] | None:
+    """Give an environment in which `python3` is this program's, if it is not so already."""
+    folder = os.path.dirname(sys.executable or "")
+    ours = os.path.join(folder, "python3")
+    if not os.path.isabs(ours) or not os.path.exists(ours) or shutil.which("python3") == ours:
+        return None
+    return {**os.environ, "PATH": os.pathsep.join([folder, *os.get_exec_path()])}
+
+
+def _cancel(timers: list[threading.Timer]) -> None:
+    while timers:
+        timers.pop().cancel()
+
+
+def _end(
+    runner: Runner,
+    interpreters: dict[str, Interpreter],
+    timers: list[threading.Timer],
+    folder: str | None,
+    owner: int,
+) -> None:
+    # A forked child inherits the finalizer, but not the jail.
+    if os.getpid() != owner:
+        return
+    _cancel(timers)
+    runner.stop()
+    for interpreter in list(interpreters.values()):
+        interpreter.close(wait=False)
+    _remove(folder)
+
+
+def _remove(folder: str | None) -> None:
+    if folder is None:
+        return
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):
+        # The jail left folders that are closed or very deep. Neither program follows a link.
+        for command in (["/bin/chmod", "-R", "u+rwX"], ["/bin/rm", "-rf"]):
+            subprocess.run([*command, "--", folder], stderr=subprocess.DEVNULL, check=False)
