@@ -1,0 +1,172 @@
+"""Runs a tool on a thread, and takes the jail's questions to the client's user meanwhile.
+
+Up to the protocol of 2025 a server asks in the middle of a call. From that of 2026 it returns the
+question, and the client calls again with the answer. The command stays held in between.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import queue
+import secrets
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from mcp.server.mcpserver import Context
+from mcp.shared.exceptions import MCPError
+from mcp.types import (
+    CallToolResult,
+    ElicitRequest,
+    ElicitRequestFormParams,
+    ElicitResult,
+    InputRequiredResult,
+)
+
+from .._approval import Request
+from .._sandbox import SandboxException
+from .tools import reply
+
+Outcome = CallToolResult | InputRequiredResult
+
+# As long as the jail waits.
+_PATIENCE_SECONDS = 300
+_SHOWN_MAX = 2000
+_RETURNS_QUESTIONS_SINCE = "2026-07-28"
+_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Run it", "default": False}},
+    "required": ["approve"],
+}
+
+_current: contextvars.ContextVar["Call"] = contextvars.ContextVar("call")
+
+
+def approve(request: Request) -> bool:
+    """Ask on behalf of the call that this thread works for."""
+    return _current.get().ask(request)
+
+
+class Call:
+    """One use of a tool. Its events are any number of questions, and then a result."""
+
+    def __init__(self, work: Callable[["Call"], CallToolResult]) -> None:
+        self.events: asyncio.Queue[Request | CallToolResult] = asyncio.Queue()
+        self.answers: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._loop = asyncio.get_running_loop()
+        self._cancelled = False
+        self._stop: Callable[[], object] | None = None
+        threading.Thread(target=self._work, args=(work,), daemon=True).start()
+
+    def ask(self, request: Request) -> bool:
+        """Wait for the user's answer. Silence is a no, to this question and to any later one."""
+        if self._cancelled:
+            return False
+        self._post(request)
+        try:
+            return self.answers.get(timeout=_PATIENCE_SECONDS)
+        except queue.Empty:
+            self._cancelled = True
+            return False
+
+    def on_cancel(self, stop: Callable[[], object]) -> None:
+        """Name what ends the work early."""
+        self._stop = stop
+        if self._cancelled:
+            stop()
+
+    def cancel(self) -> None:
+        """Refuse what is being asked, and end the work if that can be done."""
+        self._cancelled = True
+        self.answers.put(False)
+        if self._stop:
+            threading.Thread(target=self._stop, daemon=True).start()
+
+    def _work(self, work: Callable[["Call"], CallToolResult]) -> None:
+        _current.set(self)
+        try:
+            result = work(self)
+        except (SandboxException, ValueError, OSError) as error:
+            result = reply(str(error), failed=True)
+        except Exception as error:
+            result = reply(f"jail-mcp failed: {error!r}", failed=True)
+        self._post(result)
+
+    def _post(self, event: Request | CallToolResult) -> None:
+        # The loop is closed once the client has gone.
+        with contextlib.suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self.events.put_nowait, event)
+
+
+class Calls:
+    """Starts calls, and keeps those whose question is with the client."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Call] = {}
+
+    async def run(
+        self, context: Context[Any, Any], work: Callable[[Call], CallToolResult]
+    ) -> Outcome:
+        """Start the work, or go on with the call that this request answers."""
+        if context.request_state is None:
+            call = Call(work)
+        elif held := self._held.pop(context.request_state, None):
+            call = held
+            call.answers.put(_is_yes((context.input_responses or {}).get("approval")))
+        else:
+            return reply("the answer came too late, so the command was refused", failed=True)
+        try:
+            while isinstance(event := await call.events.get(), Request):
+                if not _can_elicit(context):
+                    call.answers.put(False)
+                elif (context.protocol_version or "") >= _RETURNS_QUESTIONS_SINCE:
+                    return self._hold(call, event)
+                else:
+                    call.answers.put(await _elicit(context, event))
+        except BaseException:
+            call.cancel()
+            raise
+        return event
+
+    def _hold(self, call: Call, request: Request) -> InputRequiredResult:
+        token = secrets.token_hex()
+        self._held[token] = call
+        asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, self._expire, token)
+        form = ElicitRequestFormParams(message=_question(request), requested_schema=_FORM)
+        return InputRequiredResult(
+            input_requests={"approval": ElicitRequest(params=form)}, request_state=token
+        )
+
+    def _expire(self, token: str) -> None:
+        if call := self._held.pop(token, None):
+            call.cancel()
+
+
+def _can_elicit(context: Context[Any, Any]) -> bool:
+    offer = context.client_capabilities.elicitation if context.client_capabilities else None
+    # An offer that names no mode means forms.
+    return offer is not None and (offer.form is not None or offer.url is None)
+
+
+async def _elicit(context: Context[Any, Any], request: Request) -> bool:
+    asking = context.session.elicit_form(_question(request), _FORM, context.request_id)
+    try:
+        return _is_yes(await asyncio.wait_for(asking, _PATIENCE_SECONDS))
+    except (MCPError, ValueError, asyncio.TimeoutError):
+        return False
+
+
+def _is_yes(response: object) -> bool:
+    return (
+        isinstance(response, ElicitResult)
+        and response.action == "accept"
+        and (response.content or {}).get("approve") is True
+    )
+
+
+def _question(request: Request) -> str:
+    """Word a question so that the command cannot hide a part of itself."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in request.command[:_SHOWN_MAX])
+    if (more := len(request.command) - _SHOWN_MAX) > 0:
+        shown += f" [and {more} more characters]"
+    return f"This command needs a yes ({', '.join(request.rules)}):\n\n{shown}"

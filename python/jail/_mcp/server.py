@@ -1,0 +1,79 @@
+"""The tools as a client sees them. No argument of theirs can widen the policy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from .._sandbox import Sandbox
+from . import tools
+from .calls import Calls, Outcome, approve
+
+_Path = Annotated[str, Field(description="Absolute, or relative to the workspace")]
+
+
+def serve(flags: Sequence[str], policy: Mapping[str, Any]) -> None:
+    """Start the jail, and serve on stdio. `policy` is what `jail check` makes of the flags."""
+    approver = None if policy["approval"]["with"] else approve
+    with Sandbox._from_flags(flags, approver) as sandbox:
+        _build(sandbox, policy).run("stdio")
+
+
+def _instructions(policy: Mapping[str, Any]) -> str:
+    hosts = [*policy["network"]["allow"], *policy["network"]["registries"]]
+    network = f"The network is limited to: {', '.join(hosts)}." if hosts else "It has no network."
+    seconds = policy["limits"]["timeout"]
+    return (
+        "These tools act in one Linux sandbox, which starts in the user's workspace. "
+        f"Files and background processes last from one call to the next. {network} "
+        + (f"A call may take {seconds:g} seconds. " if seconds else "")
+        + 'Lines that start with "jail:" say what the sandbox refused. '
+        "Only the user can change that, by restarting the server with the flag that they name."
+    )
+
+
+def _build(sandbox: Sandbox, policy: Mapping[str, Any]) -> MCPServer:
+    server: MCPServer = MCPServer("jail", instructions=_instructions(policy), log_level="WARNING")
+    calls = Calls()
+    timeout = policy["limits"]["timeout"] or 0
+
+    @server.tool(structured_output=False)
+    async def run_bash(command: str, context: Context[Any, Any]) -> Outcome:
+        """Run a bash command in the sandbox, and get its stdout and stderr.
+
+        Each call is a new shell in the workspace, with no stdin. Start a long job with `&`.
+        """
+        return await calls.run(
+            context, lambda call: tools.run_bash(sandbox, command, timeout, call.on_cancel)
+        )
+
+    @server.tool(structured_output=False)
+    async def run_code(
+        code: str,
+        context: Context[Any, Any],
+        language: Literal["python", "javascript"] = "python",
+    ) -> Outcome:
+        """Run a notebook cell in the sandbox. Variables last from one call to the next.
+
+        Gives the output, the last expression's value, and matplotlib figures as images.
+        Top-level await works.
+        """
+        return await calls.run(context, lambda _: tools.run_code(sandbox, code, language, timeout))
+
+    @server.tool(structured_output=False, annotations=ToolAnnotations(read_only_hint=True))
+    async def read_file(
+        path: _Path,
+        context: Context[Any, Any],
+        offset: Annotated[int, Field(ge=0, description="The byte to start at")] = 0,
+    ) -> Outcome:
+        """Read a text file, a PNG or a JPEG in the sandbox. A long text comes in pages."""
+        return await calls.run(context, lambda _: tools.read_file(sandbox, path, offset))
+
+    @server.tool(structured_output=False, annotations=ToolAnnotations(idempotent_hint=True))
+    async def write_file(path: _Path, content: str, context: Context[Any, Any]) -> Outcome:
+        """Create or replace a text file in the sandbox, and any folders on the way to it."""
+        return await calls.run(context, lambda _: tools.write_file(sandbox, path, content))
+
+    return server

@@ -1,0 +1,139 @@
+"""The official client drives jail-mcp."""
+
+import asyncio
+import base64
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import PATIENCE, REPOSITORY
+
+SERVER = [sys.executable, "-m", "jail._mcp"]
+
+
+@pytest.fixture
+def environment(jail_binary):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    return {"PATH": path, "PYTHONPATH": str(REPOSITORY / "python"), "JAIL_BINARY": jail_binary}
+
+
+@pytest.fixture
+def drive(environment, tmp_path):
+    # Not at the top: the QEMU guest collects this module too, and has no mcp.
+    from mcp import Client, StdioServerParameters
+
+    def drive(scenario, *options, **client_options):
+        server = StdioServerParameters(
+            command=SERVER[0], args=[*SERVER[1:], *options], env=environment, cwd=tmp_path
+        )
+
+        async def main():
+            async with Client(server, **client_options) as client:
+                await asyncio.wait_for(scenario(client), 4 * PATIENCE)
+
+        asyncio.run(main())
+
+    return drive
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    return result.content[0].text, result.is_error
+
+
+def test_every_tool(drive, tmp_path):
+    async def scenario(client):
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert set(tools) == {"run_bash", "run_code", "read_file", "write_file"}
+        assert list(tools["run_bash"].input_schema["properties"]) == ["command"]
+
+        assert not (await call(client, "write_file", path="d/a.txt", content="é"))[1]
+        assert (tmp_path / "d/a.txt").read_text() == "é"
+        assert await call(client, "read_file", path="d/a.txt") == ("é", False)
+        assert await call(client, "run_bash", command="cat d/a.txt") == ("é", False)
+        assert await call(client, "run_bash", command="exit 3") == ("[exit status 3]", True)
+
+        assert await call(client, "run_code", code="x = 6") == ("(no output)", False)
+        assert await call(client, "run_code", code="print(x); x * 7") == ("6\n42", False)
+        assert await call(client, "run_code", code="1 + 1", language="javascript") == ("2", False)
+        text, failed = await call(client, "run_code", code="1 / 0")
+        assert failed
+        assert "ZeroDivisionError" in text
+
+        code = "import matplotlib.pyplot as p; p.plot([1, 2]); p.savefig('p.png'); p.show()"
+        for tool, arguments in (("run_code", {"code": code}), ("read_file", {"path": "p.png"})):
+            _, image = (await client.call_tool(tool, arguments)).content
+            assert image.mime_type == "image/png"
+            assert base64.b64decode(image.data).startswith(b"\x89PNG")
+
+        text, _ = await call(client, "run_bash", command="seq 100000 | tee long")
+        assert len(text) <= 100_000
+        assert text.endswith("100000")
+        text, _ = await call(client, "read_file", path="long")
+        assert text.endswith("18517\n[more follows at offset 99996]")
+        assert (await call(client, "read_file", path="long", offset=99996))[0][:6] == "18518\n"
+
+        text, failed = await call(client, "read_file", path=__file__)
+        assert failed
+        assert "--allow-read" in text
+
+    drive(scenario)
+
+
+def test_the_options_hold_and_no_elicitation_is_a_no(drive, tmp_path):
+    async def scenario(client):
+        text, failed = await call(client, "run_bash", command="echo so far; sleep 60")
+        assert failed
+        assert text.startswith("so far")
+        assert "timed out" in text
+        assert "TimeoutError" in (await call(client, "run_code", code="while 1: pass"))[0]
+        assert (await call(client, "write_file", path="a", content=""))[1]
+        text, failed = await call(client, "run_bash", command="git push")
+        assert failed
+        assert "the answer was no" in text
+
+    drive(scenario, "--timeout", "500ms", "--workspace-mode=read")
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_approvals_go_through_elicitation(drive, tmp_path, mode):
+    from mcp.types import ElicitResult
+
+    questions = []
+
+    async def elicit(context, params):
+        questions.append(params.message)
+        if "declined" in params.message:
+            return ElicitResult(action="decline")
+        return ElicitResult(action="accept", content={"approve": "yes" in params.message[30:]})
+
+    async def scenario(client):
+        assert not (await call(client, "run_bash", command="echo once >>log; touch yes-1"))[1]
+        assert (await call(client, "run_bash", command="touch declined"))[1]
+        assert (await call(client, "run_bash", command="touch 'no\x1b[2K'"))[1]
+        code = "import subprocess\nfor n in '23': subprocess.run(['touch', 'yes-' + n])"
+        assert not (await call(client, "run_code", code=code))[1]
+
+    drive(scenario, "--ask", "touch", elicitation_callback=elicit, mode=mode)
+    assert sorted(os.listdir(tmp_path)) == ["log", "yes-1", "yes-2", "yes-3"]
+    assert (tmp_path / "log").read_text() == "once\n"
+    assert len(questions) == 5
+    assert "\x1b" not in "".join(questions)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ([sys.executable, "-S", *SERVER[1:]], 'pip install ".[mcp]"'),
+        ([*SERVER, "--memroy=1G"], "memroy"),
+    ],
+)
+def test_a_refusal_says_why(environment, tmp_path, command, message):
+    done = subprocess.run(
+        command, env=environment, cwd=tmp_path, input="", capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (125, "")
+    assert message in done.stderr
