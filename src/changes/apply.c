@@ -14,7 +14,7 @@ struct job {
 	const struct scan *scan;
 	struct stat workspace;
 	struct {
-		vector_of(const struct change *);
+		vector_of(struct change);
 	} chosen;
 };
 
@@ -46,7 +46,7 @@ static int choose(struct job *job, const struct strings *paths, struct error *er
 		for_each(path, paths)
 			named |= is_named(change, *path);
 		if (named)
-			vector_push(job->scan->set->arena, &job->chosen, change);
+			vector_push(job->scan->set->arena, &job->chosen, *change);
 	}
 	return 0;
 }
@@ -58,9 +58,9 @@ static int check_conflicts(const struct job *job, struct error *err)
 	error_set(err, 0, "", "nothing was applied, because these have changed in %s meanwhile:",
 	          job->scan->set->workspace);
 	for_each(change, &job->chosen)
-		if (originals_conflict(job->scan, *change) && ++conflicts <= CONFLICTS_SHOWN)
+		if (originals_conflict(job->scan, change) && ++conflicts <= CONFLICTS_SHOWN)
 			error_add_remedy(err, "  %.100s",
-			                 set_key(job->scan->set->arena, (*change)->path));
+			                 set_key(job->scan->set->arena, change->path));
 	if (conflicts > CONFLICTS_SHOWN)
 		error_add_remedy(err, "  and %zu more, which jail diff --stat marks",
 		                 conflicts - CONFLICTS_SHOWN);
@@ -191,7 +191,7 @@ static int write_changes(const struct job *job, struct error *err)
 	for_each_of(pass, passes) {
 		for (size_t i = 0; i < count; i++) {
 			const struct change *change =
-			        job->chosen.items[pass->children_first ? count - 1 - i : i];
+			        &job->chosen.items[pass->children_first ? count - 1 - i : i];
 
 			if (pass->step(job, change) < 0)
 				return fail_errno_hint(err,
