@@ -2,15 +2,13 @@
 
 char *path_join(struct arena *arena, const char *folder, const char *name)
 {
-	size_t length = name[0] == '/' ? 0 : strlen(folder);
-	size_t name_length = strlen(name);
-	char *joined = arena_alloc(arena, length + name_length + 2, 1);
+	const char *start = name[0] == '/' ? "" : folder;
+	char *joined = arena_alloc(arena, strlen(start) + strlen(name) + 2, 1);
+	char *end = stpcpy(joined, start);
 
-	if (length > 0)
-		memcpy(joined, folder, length);
-	if (length > 0 && name_length > 0 && folder[length - 1] != '/')
-		joined[length++] = '/';
-	memcpy(joined + length, name, name_length);
+	if (end > joined && end[-1] != '/' && name[0] != '\0')
+		*end++ = '/';
+	stpcpy(end, name);
 	return joined;
 }
 

@@ -107,7 +107,7 @@ struct access access_decide(const struct plan *plan, const char *path, bool writ
 		return guarded(plan, sight.path, cover->kind == NODE_HIDE, cover->rule);
 	if (write && own_mount && cover->overruled_by)
 		return guarded(plan, sight.path, false, cover->overruled_by);
-	if (sight.host_path)
+	if (cover && sight.host_path)
 		return on_host_mount(plan, &sight, write);
 	/* A host file under /tmp is not the file of that name in the jail's own /tmp. */
 	if (own_mount && (cover->kind != NODE_SCRATCH || text_equal(cover->path, sight.path) ||

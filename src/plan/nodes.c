@@ -166,7 +166,7 @@ int nodes_arrange(struct plan *plan, struct error *err)
 			if (node.writable && shows_host(&node) && shows_host(next) &&
 			    text_equal(node.source.path, next->source.path))
 				*next = node;
-			else if (node.rule && next->rule && node.kind == NODE_BIND &&
+			else if (node.rule && next->rule && shows_host(&node) &&
 			         !text_equal(node.source.path, next->source.path ?: ""))
 				return clash(&node, next, err);
 			continue;
