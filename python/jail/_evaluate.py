@@ -73,8 +73,8 @@ def evaluate(
     allowed = None if modules is None else [modules] if isinstance(modules, str) else [*modules]
     request = _plain.encode((code, inputs, tuple(functions), allowed))
     seconds = math.inf if timeout is None else float(timeout)
-    with borrow(settled(settings)) as interpreter:
-        call = _Call(interpreter.take_child(), seconds)
+    with borrow(settled(settings)) as (interpreter, child):
+        call = _Call(child, seconds)
         try:
             result = call.run(request, functions)
         except _StoppedError as stop:

@@ -164,14 +164,11 @@ os.register_at_fork(after_in_child=_shelf.disown)
 
 
 @contextlib.contextmanager
-def borrow(settings: Mapping[str, Any]) -> Iterator[Interpreter]:
-    """Lend an interpreter for one call. After an exception, its jail is never used again."""
-    key = (os.geteuid(), *setting_flags(settings))
-    while (interpreter := _shelf.take(key)) and not interpreter.is_usable():
-        interpreter.close()
-    interpreter = interpreter or Interpreter(settings, key)
+def borrow(settings: Mapping[str, Any]) -> Iterator[tuple[Interpreter, list[int]]]:
+    """Lend an interpreter and its child for one call. After an exception, the jail is ended."""
+    interpreter, child = _find(settings)
     try:
-        yield interpreter
+        yield interpreter, child
         if interpreter.reusable:
             interpreter.next_child()
     except BaseException:
@@ -180,6 +177,22 @@ def borrow(settings: Mapping[str, Any]) -> Iterator[Interpreter]:
     if interpreter.reusable:
         _shelf.put(interpreter)
     else:
+        interpreter.close()
+
+
+def _find(settings: Mapping[str, Any]) -> tuple[Interpreter, list[int]]:
+    key = (os.geteuid(), *setting_flags(settings))
+    while True:
+        idle = _shelf.take(key)
+        interpreter = idle or Interpreter(settings, key)
+        try:
+            if not idle or idle.is_usable():
+                return interpreter, interpreter.take_child()
+        except BaseException as error:
+            # A limit that the last call broke at its very end is not this call's failure.
+            if not (idle and isinstance(error, JailError)):
+                interpreter.close()
+                raise
         interpreter.close()
 
 

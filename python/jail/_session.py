@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._binary import find_binary
-from ._link import with_report
+from ._link import lifted, with_report
 from ._report import JailError, Report, parse_report, stand_in_report
 from ._settings import Word, setting_flags
 
@@ -109,7 +109,8 @@ class Session:
     ) -> None:
         words = b"".join(map(_terminated, [*setting_flags(dict(settings)), *flags]))
         with contextlib.ExitStack() as stack:
-            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            listener = socket.socket(fileno=lifted(socket.socket(socket.AF_UNIX).detach()))
+            stack.enter_context(listener)
             # An empty address has the kernel pick an abstract one, which no jail can see.
             listener.bind("")
             listener.listen(socket.SOMAXCONN)

@@ -287,7 +287,7 @@ def test_a_forked_process_gets_a_jail_of_its_own(as_caller):
 def test_nothing_stays_once_the_process_has_gone(programs, ending):
     processes.adopt_orphans()
     before = processes.descendants()
-    code = f"import jail, os; jail.evaluate('1'); pool = jail.Pool(workspace='none'); {ending}"
+    code = f"import jail, os; jail.evaluate('1'); pool = jail.Pool(1, workspace='none'); {ending}"
     env = {"PYTHONPATH": str(REPOSITORY / "python"), "JAIL_BINARY": str(programs.jail)}
     done = subprocess.run([sys.executable, "-BXdev", "-c", code], env=env, capture_output=True)
     assert done.stderr == b""

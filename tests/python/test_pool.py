@@ -161,6 +161,14 @@ def test_a_reader_that_stalls_or_leaves_does_not_hang_the_call(as_caller):
 
 
 @once
+def test_a_caller_with_closed_streams_is_served(as_caller):
+    os.closerange(0, 3)
+    with Pool() as pool:
+        assert pool.run(f"cat; {BOTH}", shell=True, stdout=PIPE).stdout == b"out\n"
+    assert jail.evaluate("print(1)").stdout == "1\n"
+
+
+@once
 def test_an_interrupt_ends_the_command(as_caller):
     with Pool() as pool:
         main = threading.get_ident()
