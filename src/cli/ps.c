@@ -1,4 +1,5 @@
 /* jail ps */
+#include <poll.h>
 #include <time.h>
 
 #include "base/unicode.h"
@@ -6,15 +7,22 @@
 #include "supervisor/directory.h"
 #include "wire/control.h"
 
-/* Returns NULL for a jail that has died. */
+#define PATIENCE_MS 2000
+
+/* Returns NULL for a jail that has died, or does not answer. */
 static json_t *status_of(struct arena *arena, const char *name)
 {
 	struct error unused;
 	auto_control struct control control = { .socket = directory_connect(arena, name, &unused) };
-	json_t *status = control_request(&control, "status", NULL, NULL, 0) < 0
-	                         ? NULL
-	                         : control_await(&control);
+	json_t *status;
 
+	if (control_request(&control, "status", NULL, NULL, 0) < 0)
+		return NULL;
+	if (poll(&(struct pollfd){ control.socket, POLLIN, 0 }, 1, PATIENCE_MS) == 0) {
+		cli_say("warning: the jail \"%s\" does not answer", name);
+		return NULL;
+	}
+	status = control_await(&control);
 	json_object_del(status, "event");
 	json_object_set_new(status, "name", json_string(name));
 	return status;

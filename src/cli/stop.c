@@ -7,9 +7,11 @@
 static int stop(const struct invocation *invocation)
 {
 	auto_control struct control control = { .socket = -1 };
+	const json_t *report;
 	const char *changes;
 	struct error err;
 	json_t *event;
+	bool failed;
 
 	if (invocation->operands.count != 1) {
 		cli_say("name one jail to stop\njail ps lists the running ones");
@@ -24,11 +26,15 @@ static int stop(const struct invocation *invocation)
 		cli_say("the jail has ended already, or does not serve this caller");
 		return EXIT_REFUSED;
 	}
-	changes = control_text(json_object_get(event, "report"), "changes");
+	report = json_object_get(event, "report");
+	changes = control_text(report, "changes");
+	failed = text_equal(control_text(report, "outcome"), "error");
+	if (failed)
+		cli_say("%s", control_text(report, "message"));
 	if (changes[0] != '\0')
 		cli_say("the changes are kept in %s; see jail diff, apply and discard", changes);
 	json_decref(event);
-	return 0;
+	return failed ? EXIT_REFUSED : 0;
 }
 
 const struct command stop_cli = {

@@ -60,7 +60,8 @@ static void signal_command(const struct init *init, struct message_head head)
 		if (command->ended)
 			continue;
 		if (head.type == MESSAGE_KILL_TREE &&
-		    (command->id == head.command || command->pid == head.value))
+		    (command->id == head.command || command->pid == head.value ||
+		     head.value == EVERY_TREE))
 			kill(command->pid, SIGKILL);
 		else if (head.type != MESSAGE_KILL_TREE && command->id == head.command)
 			(command->tree == TREE_KEPT ? keeper_signal : launch_signal)(

@@ -35,11 +35,12 @@ struct init {
 	struct arena arena;
 	struct rootfs rootfs;
 	struct filter filter;
-	bool holds_calls; /* the filter traps allowed calls, and so needs its listener */
-	uint64_t pass;    /* see filter_build */
-	int oom_score;    /* init's own oom_score_adj */
-	bool done;        /* the jail's one command has succeeded */
-	unsigned stray_rounds;
+	bool holds_calls;      /* the filter traps allowed calls, and so needs its listener */
+	uint64_t pass;         /* see filter_build */
+	int oom_score;         /* init's own oom_score_adj */
+	bool done;             /* the jail's one command has succeeded */
+	unsigned stray_rounds; /* in which new strays were found */
+	pid_t newest_stray;
 	int children; /* a signalfd for SIGCHLD */
 	int terminal; /* the jail's side of the command's terminal, or -1 */
 	struct {

@@ -6,7 +6,10 @@
 #include "base/fd.h"
 #include "limits/census.h"
 
-/* A process that keeps moving to a new pid can outrun a census, until everything is stopped. */
+/*
+ * A process that keeps moving to a new pid can outrun a census, until everything is stopped. The
+ * other commands notice that, so one that is merely slow to die must not bring it on.
+ */
 #define ROUNDS_BEFORE_STOPPING 8
 
 static bool is_command(const struct init *init, pid_t root)
@@ -21,6 +24,7 @@ bool strays_kill(struct init *init)
 {
 	auto_arena struct arena arena = { 0 };
 	bool stopping = init->stray_rounds >= ROUNDS_BEFORE_STOPPING;
+	pid_t newest = 0;
 	auto_close int proc = -1;
 	struct census census;
 	siginfo_t child;
@@ -28,6 +32,7 @@ bool strays_kill(struct init *init)
 
 	if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0) {
 		init->stray_rounds = 0;
+		init->newest_stray = 0;
 		return true;
 	}
 	if (stopping)
@@ -41,11 +46,14 @@ bool strays_kill(struct init *init)
 
 		if (process->pid != 1 && root != 0 && !is_command(init, root)) {
 			kill(process->pid, SIGKILL);
+			newest = MAX(newest, process->pid);
 			clean = false;
 		}
 	}
 	if (stopping)
 		kill(-1, SIGCONT);
-	init->stray_rounds = clean ? 0 : init->stray_rounds + 1;
+	init->stray_rounds =
+	        clean || stopping ? 0 : init->stray_rounds + (newest > init->newest_stray);
+	init->newest_stray = newest;
 	return clean;
 }

@@ -10,6 +10,11 @@
 
 #define OUTPUT_MAX 4096
 
+/* Linux 6.5 has it, under this number on both architectures. */
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
+
 static bool is_running(const struct client *client)
 {
 	return client->task && !client->task->finished;
@@ -75,12 +80,22 @@ static void do_explain(struct client *client, json_t *request)
 	reply(client, "explained", &client->task->report);
 }
 
+/* A file or a device might never run dry. */
+static bool is_drainable(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 &&
+	       (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || isatty(fd));
+}
+
 static void do_discard(struct client *client, UNUSED json_t *request)
 {
 	struct house *house = client->house;
 
 	for (size_t i = 0; i < client->control.fd_count && house->sink_count < HOUSE_SINKS_MAX; i++)
-		if (fd_set_nonblocking(client->control.fds[i]) == 0)
+		if (is_drainable(client->control.fds[i]) &&
+		    fd_set_nonblocking(client->control.fds[i]) == 0)
 			house->sinks[house->sink_count++] = take_fd(&client->control.fds[i]);
 }
 
@@ -126,32 +141,41 @@ static void serve(struct client *client, json_t *request)
 		if (!text_equal(operation->name, control_text(request, "op")))
 			continue;
 		operation->run(client, request);
-		/* One read ends with the first line that has descriptors, so they are this one's.
-		 */
-		if (operation->takes_fds)
+		/* A read ends with the first line that has descriptors: they are this one's. */
+		if (operation->takes_fds || client->control.length == 0)
 			control_drop_fds(&client->control);
 		return;
 	}
 	complain(client, "there is no such op");
 }
 
-static bool is_being_asked(const struct client *client)
-{
-	return client->task && client->task->asking;
-}
-
 static void on_request(void *context)
 {
 	struct client *client = context;
-	bool open = is_being_asked(client) || control_fill(&client->control);
 	json_t *request;
+	bool open;
 
-	while (!is_being_asked(client) && (request = control_next(&client->control))) {
+	if (task_holds_client(client->task) || !house_has_room(client->house))
+		return;
+	open = control_fill(&client->control);
+	if (!open && errno == EMSGSIZE)
+		complain(client, "the request is too long, or has too many descriptors");
+	while ((request = control_next(&client->control))) {
 		serve(client, request);
 		json_decref(request);
 	}
 	if (!open)
 		hang_up(client);
+}
+
+/* Where the kernel can tell, the pid of a peer that has ended is not taken at its word. */
+static bool peer_lives(int socket)
+{
+	auto_close int pidfd = -1;
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){ sizeof(pidfd) }) < 0)
+		return errno == ENOPROTOOPT;
+	return poll(&(struct pollfd){ pidfd, POLLIN, 0 }, 1, 0) == 0;
 }
 
 /* Every jail has a user namespace of its own, so this shuts out whatever runs in one. */
@@ -166,7 +190,8 @@ static bool is_owner(int socket)
 	               0 &&
 	       peer.uid == geteuid() &&
 	       stat(text_format(&arena, "/proc/%d/ns/user", peer.pid), &theirs) == 0 &&
-	       stat("/proc/self/ns/user", &ours) == 0 && file_same(&theirs, &ours);
+	       stat("/proc/self/ns/user", &ours) == 0 && file_same(&theirs, &ours) &&
+	       peer_lives(socket);
 }
 
 static void on_connection(void *context)
@@ -202,7 +227,7 @@ static void on_sink(void *context)
 void clients_watch(struct house *house, struct loop *loop)
 {
 	for (struct client *client = house->clients; client; client = client->next)
-		if (!is_being_asked(client))
+		if (!task_holds_client(client->task) && !house->congested)
 			loop_on_fd(loop, &client->control.socket, POLLIN, on_request, client);
 	loop_on_fd(loop, &house->request->listener, POLLIN, on_connection, house);
 	for (size_t i = 0; i < house->sink_count; i++)

@@ -55,9 +55,16 @@ struct house {
 	uint64_t oom_events;
 	uint64_t unrouted;
 	time_t started;
-	bool closed; /* to new commands */
+	bool closed;    /* to new commands */
+	bool congested; /* init has much mail unread */
 	struct error err;
 };
 
 /* Takes one turn of the loop. While a question is open, this is called from within a turn. */
 bool house_turn(struct house *house, struct loop *loop);
+
+/* Says whether init can be sent more. If not, traps and requests wait until it has caught up. */
+bool house_has_room(struct house *house);
+
+/* Ends every tree if the jail has gone past its disk quota. */
+void house_check_disk(struct house *house);

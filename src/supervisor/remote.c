@@ -140,7 +140,10 @@ static int finish(struct remote *remote, struct error *err)
 	int exit_code = (int)json_integer_value(json_object_get(remote->report, "exit_code"));
 	const char *outcome = control_text(remote->report, "outcome");
 	int pipes[] = { fcntl(streams->relays[STDOUT_FILENO].inner, F_DUPFD_CLOEXEC, 0),
-		        fcntl(streams->relays[STDERR_FILENO].inner, F_DUPFD_CLOEXEC, 0) };
+		        fcntl(streams->relays[STDERR_FILENO].inner, F_DUPFD_CLOEXEC, 0),
+		        streams->terminal.outer < 0
+		                ? -1
+		                : fcntl(streams->terminal.output.inner, F_DUPFD_CLOEXEC, 0) };
 	int result = console_drain(&remote->console,
 	                           text_among(outcome, "exited signaled") ? OUTCOME_EXITED
 	                                                                  : OUTCOME_TIMEOUT,

@@ -51,17 +51,34 @@ static void on_limits(void *context)
 }
 
 /* Nothing says who wrote, so every tree ends. The jail stays, so that the files can be removed. */
-static void on_disk(void *context)
+void house_check_disk(struct house *house)
 {
-	struct house *house = context;
 	struct limits *limits = &house->jail.limits;
 
 	if (!quota_exceeded(&limits->quota, limits->watchdog.proc, limits->scratch))
 		return;
-	for (struct task *task = house->tasks; task; task = task->next) {
+	for (struct task *task = house->tasks; task; task = task->next)
 		task_kill(task, OUTCOME_DISK);
-		jail_tell(&house->jail, MESSAGE_KILL_TREE, task->id, 0);
-	}
+	jail_tell(&house->jail, MESSAGE_KILL_TREE, 0, EVERY_TREE);
+}
+
+static void on_disk(void *context)
+{
+	house_check_disk(context);
+}
+
+/* The channel counts as writable while three quarters of it are free, which leaves room to kill. */
+bool house_has_room(struct house *house)
+{
+	struct pollfd channel = { .fd = house->jail.channel, .events = POLLOUT };
+
+	house->congested = poll(&channel, 1, 0) == 0;
+	return !house->congested;
+}
+
+static void on_room(void *context)
+{
+	house_has_room(context);
 }
 
 static void on_mounts(void *context)
@@ -140,12 +157,15 @@ bool house_turn(struct house *house, struct loop *loop)
 	loop_on_fd(loop, &jail->channel, POLLIN, on_message, house);
 	loop_on_fd(loop, &house->signals, POLLIN, on_signal, house);
 	loop_on_fd(loop, &house->request->caller, POLLIN, on_caller_gone, house);
+	if (house->congested)
+		loop_on_fd(loop, &jail->channel, POLLOUT, on_room, house);
 	if (jail->root >= 0) {
 		jail_watch(jail, loop, &(struct jail_handlers){ on_limits, on_disk, on_mounts },
 		           house);
+		/* First, so that a flood of traps cannot take all the room in init's channel. */
+		clients_watch(house, loop);
 		for (struct task *task = house->tasks; task; task = task->next)
 			task_watch(task, loop);
-		clients_watch(house, loop);
 	}
 	if (loop_turn(loop) < 0) {
 		error_set(&house->err, errno, "", "cannot wait for events");

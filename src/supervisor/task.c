@@ -12,6 +12,10 @@
 #include "supervisor/no_network.h"
 #include "supervisor/traps.h"
 
+/* A kill is lost if init's channel is full, so it is repeated until the report comes. */
+#define KILL_INTERVAL (100 * MILLISECOND)
+#define LATE_NEWS_MAX 256
+
 static void tell_client(const struct task *task, json_t *event, int fd)
 {
 	if (task->client)
@@ -47,7 +51,7 @@ void task_finish(struct task *task)
 		explain_missing_program(&task->plan, task->program, report);
 	tell_client(task, json_pack("{ss so}", "event", "exited", "report", report_json(report)),
 	            -1);
-	if (task->last)
+	if (task->last && task->id == 1)
 		report_ended(task->house->report, 0);
 }
 
@@ -56,7 +60,7 @@ void task_kill(struct task *task, enum outcome outcome)
 	if (task->finished)
 		return;
 	report_killed(&task->report, outcome);
-	task->deadline = NEVER;
+	task->deadline = clock_now() + KILL_INTERVAL;
 	jail_tell(&task->house->jail, MESSAGE_KILL_TREE, task->id, 0);
 }
 
@@ -70,23 +74,40 @@ void task_disown(struct client *client)
 	client->task = NULL;
 }
 
-/* The other commands go on meanwhile, and this one's timeout stands still. Any request withdraws
- * it. */
+/* The policy's approver also answers for what a command has left in the background. */
+static bool outlives_command(const struct task *task)
+{
+	return task->finished && task->gate.approver.program;
+}
+
+bool task_holds_client(const struct task *task)
+{
+	return task && task->asking && !outlives_command(task);
+}
+
+/*
+ * The other commands go on meanwhile, and this one's timeout stands still. Any request withdraws
+ * the question, and so does the end of the tree.
+ */
 static bool wait_for_answer(void *context, struct loop *loop)
 {
 	struct task *task = context;
-	struct pollfd request = { .fd = task->client ? task->client->control.socket : -1,
-		                  .events = POLLIN };
+	int socket = task->client && !outlives_command(task) ? task->client->control.socket : -1;
+	struct pollfd ends[] = { { socket, POLLIN, 0 }, { task->listener, 0, 0 } };
 	uint64_t began = clock_now();
 	bool going_on;
 
-	loop_on_fd(loop, &request.fd, POLLIN, NULL, NULL);
+	for_each_of(end, ends)
+		loop_on_fd(loop, &end->fd, end->events, NULL, NULL);
 	task->asking = true;
 	going_on = house_turn(task->house, loop);
 	task->asking = false;
 	if (task->deadline != NEVER)
 		task->deadline += clock_now() - began;
-	return going_on && task->report.outcome == OUTCOME_PENDING && poll(&request, 1, 0) == 0;
+	if (outlives_command(task))
+		return going_on && poll(&ends[1], 1, 0) == 0;
+	return going_on && task->report.outcome == OUTCOME_PENDING &&
+	       poll(ends, COUNT_OF(ends), 0) == 0;
 }
 
 static void make_way(UNUSED void *context)
@@ -122,11 +143,12 @@ static struct task *new_task(struct client *client)
 
 static int check_house(const struct task *task, struct error *err)
 {
-	const struct house *house = task->house;
+	struct house *house = task->house;
 
 	if (house->closed || (task->last && task->id != 1))
 		return fail_hint(err, "start another jail",
 		                 "a jail's last command must be its only one");
+	house->closed = task->last;
 	errno = ESTALE;
 	if (task->last && nodes_are_stale(&task->plan))
 		return fail_errno_hint(err, "start another jail",
@@ -152,7 +174,6 @@ static int launch(struct task *task, struct start *start, struct error *err)
 
 	reset_flags(task);
 	planted_begin(&task->planted, &task->plan);
-	task->house->closed |= task->last;
 	task->began = clock_now();
 	task->deadline = timeout == VALUE_NONE ? NEVER : task->began + timeout;
 	start->tree = task->last ? TREE_SWEPT : TREE_KEPT;
@@ -174,11 +195,23 @@ void task_begin(struct client *client, json_t *request)
 		report_failed(&task->report, &err);
 	else if (!gate_admit_command(&task->gate, start.program, &start.argv, &task->report))
 		report_denied(&task->report);
-	else if (launch(task, &start, &err) < 0)
+	/* The disk quota may have ended it while the question was open. */
+	if (task->report.outcome == OUTCOME_PENDING && launch(task, &start, &err) < 0)
 		report_failed(&task->report, &err);
 	task->program = start.program;
 	if (task->report.outcome != OUTCOME_PENDING)
 		task_finish(task);
+}
+
+/* What the proxy said before the command ended belongs in its report. */
+static void take_late_news(struct house *house)
+{
+	struct gateway *gateway = &house->jail.gateway;
+
+	for (int taken = 0; taken < LATE_NEWS_MAX && gateway->channel >= 0 &&
+	                    poll(&(struct pollfd){ gateway->channel, POLLIN, 0 }, 1, 0) > 0;
+	     taken++)
+		gateway_listen(gateway, &house->news);
 }
 
 static void take_exit(struct task *task, const struct message *message)
@@ -200,8 +233,8 @@ static void take_exit(struct task *task, const struct message *message)
 	/* Under a cgroup the kernel picks its victim, and does not say which. */
 	if (killed && house->oom_events > task->oom_events)
 		report_killed(&task->report, OUTCOME_MEMORY);
-	if (quota_exceeded(&limits->quota, limits->watchdog.proc, limits->scratch))
-		report_killed(&task->report, OUTCOME_DISK);
+	house_check_disk(house);
+	take_late_news(house);
 	report_ended(&task->report, status);
 }
 
@@ -247,7 +280,8 @@ static void on_trap(void *context)
 	struct task *task = context;
 	struct jail view = view_of(task);
 
-	if (!task->asking && !traps_answer(&view, task->listener, &task->gate, &task->report))
+	if (!task->asking && house_has_room(task->house) &&
+	    !traps_answer(&view, task->listener, &task->gate, &task->report))
 		fd_close(&task->listener);
 }
 
@@ -259,11 +293,22 @@ static void on_timeout(void *context)
 		task_kill(task, OUTCOME_TIMEOUT);
 }
 
+static void on_client_gone(void *context)
+{
+	task_kill(context, OUTCOME_SIGNALED);
+}
+
 void task_watch(struct task *task, struct loop *loop)
 {
+	bool pending = task->report.outcome == OUTCOME_PENDING;
+
+	/* Its own wait cannot see this while a later question is open. */
+	if (task->asking && pending && task->client)
+		loop_on_fd(loop, &task->client->control.socket, POLLRDHUP, on_client_gone, task);
 	if (task->asking)
 		return;
-	loop_on_fd(loop, &task->listener, POLLIN, on_trap, task);
+	if (!task->house->congested)
+		loop_on_fd(loop, &task->listener, POLLIN, on_trap, task);
 	if (!task->finished)
 		loop_on_time(loop, task->deadline, on_timeout, task);
 }

@@ -9,6 +9,9 @@ void task_begin(struct client *client, json_t *request);
 /* Says what the task waits for this turn. */
 void task_watch(struct task *task, struct loop *loop);
 
+/* Says whether the client's requests must wait, because a question about its task is open. */
+bool task_holds_client(const struct task *task);
+
 /* Acts on a message from the jail about this task. */
 void task_hear(struct task *task, struct message *message);
 

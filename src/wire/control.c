@@ -35,15 +35,20 @@ bool control_fill(struct control *control)
 		                                            sizeof(int)) };
 	ssize_t length;
 
-	if (!make_room(control))
+	if (!make_room(control)) {
+		errno = EMSGSIZE;
 		return false;
+	}
 	room = (struct iovec){ control->bytes + control->length,
 		               control->capacity - control->length };
 	length = recvmsg(control->socket, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (length == 0)
+		errno = EPIPE;
 	if (length <= 0)
-		return length < 0 && (errno == EAGAIN || errno == EINTR);
+		return errno == EAGAIN || errno == EINTR;
 	control->length += (size_t)length;
 	control->fd_count += attachments_take(&packet, control->fds + control->fd_count);
+	errno = EMSGSIZE;
 	return !(packet.msg_flags & MSG_CTRUNC);
 }
 
@@ -91,6 +96,9 @@ int control_send(const struct control *control, json_t *message, const int *fds,
 	while (rest.iov_len > 0) {
 		ssize_t sent = sendmsg(control->socket, &packet, MSG_NOSIGNAL);
 
+		/* Half a line cannot be taken back, and each further one would wait as long. */
+		if (sent < 0 && errno == EAGAIN)
+			shutdown(control->socket, SHUT_RDWR);
 		if (sent < 0 && errno != EINTR)
 			return -1;
 		if (sent > 0) {

@@ -15,7 +15,10 @@ struct control {
 	size_t fd_count;
 };
 
-/* Reads what has arrived, without waiting. Returns false once the peer has gone or misbehaved. */
+/*
+ * Reads what has arrived, without waiting. Returns false once the peer has gone, or, with EMSGSIZE,
+ * has sent too long a line or too many descriptors.
+ */
 bool control_fill(struct control *control);
 
 /* Takes the next whole line. Returns NULL if there is none, and JSON's null if it is malformed. */

@@ -41,6 +41,9 @@ enum message_type {
 	MESSAGE_NETWORK_EVENT, /* see net/events.h */
 };
 
+/* In place of a root's pid, for MESSAGE_KILL_TREE. */
+#define EVERY_TREE (-1)
+
 /* The supervisor's windows into the jail. */
 enum ready_fd {
 	READY_ROOT,    /* the jail's root folder */
