@@ -122,6 +122,25 @@ reads the system's folders as any user would. Where the workspace's file system
 has no idmapped mounts, the command runs as the workspace's owner instead, and
 *jail* refuses if that is root.
 
+# LONG-LIVED JAILS
+
+*start* builds a jail and leaves it running, *exec* runs a command in it, *ps*
+lists your jails, and *stop* ends one. The policy is fixed at the start: of the
+settings, *exec* takes only *--workdir*, *--env* and *--timeout*. Files in
+_/tmp_ and the home, and processes left in the background, last until the jail
+ends.
+
+Commands run side by side, each with its own streams, terminal, timeout and
+report. They share one uid, and can signal each other. A timeout, or the death
+of *jail exec*, ends that command's whole tree. The other limits hold for the
+jail as a whole: *--memory* ends the largest tree (under cgroup v2, process),
+*--disk* every tree, and *--cpu-time* the jail. Each tree takes one more process
+of *--pids-limit*.
+
+The socket is _$XDG_RUNTIME_DIR/jail/NAME_, or _/tmp/jail-UID/NAME_. It serves
+only its owner, and nothing inside a jail. _docs/long-lived.md_ and
+_docs/protocol.md_ have the rest.
+
 # COPY MODE
 
 With *--workspace-mode copy* the workspace stays as it is, and what the command
