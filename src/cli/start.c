@@ -107,6 +107,7 @@ static int detach(struct starter *starter, int caller, struct error *err)
 	fd_close(&ends[1]);
 	if (pid < 0)
 		return fail_errno(err, "cannot start the supervisor");
+	set_close(&job->changes);
 	/* A child that fails says why itself. */
 	starter->status = message_receive(ends[0], &message) > 0 ? 0 : EXIT_REFUSED;
 	if (starter->status != 0)

@@ -179,19 +179,25 @@ static bool peer_lives(int socket)
 }
 
 /* Every jail has a user namespace of its own, so this shuts out whatever runs in one. */
-static bool is_owner(int socket)
+static bool is_outside(pid_t pid)
 {
 	auto_arena struct arena arena = { 0 };
-	struct ucred peer;
 	struct stat theirs;
 	struct stat ours;
 
-	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ==
-	               0 &&
-	       peer.uid == geteuid() &&
-	       stat(text_format(&arena, "/proc/%d/ns/user", peer.pid), &theirs) == 0 &&
-	       stat("/proc/self/ns/user", &ours) == 0 && file_same(&theirs, &ours) &&
-	       peer_lives(socket);
+	/* One that has given up root is not dumpable, and hides its namespaces. */
+	if (stat(text_format(&arena, "/proc/%d/ns/user", pid), &theirs) < 0)
+		return errno == EACCES && pid == getppid();
+	return stat("/proc/self/ns/user", &ours) == 0 && file_same(&theirs, &ours);
+}
+
+static bool is_owner(int socket)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+	       peer.uid == geteuid() && is_outside(peer.pid) && peer_lives(socket);
 }
 
 static void on_connection(void *context)

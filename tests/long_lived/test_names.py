@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import PYTHON, only_as, processes, promise
+from support import only_as, processes, promise
 
 ASK_STATUS = """
 import socket, sys
@@ -21,6 +21,7 @@ try:
 except ConnectionError:
     print("refused")
 """
+NOT_DUMPABLE = "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\n"
 
 
 def test_ps_lists_each_jail(jail, box):
@@ -133,7 +134,21 @@ def test_no_jail_is_served_even_with_the_socket_in_view(jail, box):
     box.path.chmod(0o777)
     assert jail.outside.python(ASK_STATUS, "socket").output == "served"
     assert box.python(ASK_STATUS, "socket").output == "refused"
-    assert jail.run(PYTHON, "-Sc", ASK_STATUS, "socket").output == "refused"
+    assert box.python(NOT_DUMPABLE + ASK_STATUS, "socket").output == "refused"
+    assert jail.python(ASK_STATUS, "socket").output == "refused"
+
+
+def test_a_parent_that_is_not_dumpable_is_served(jail):
+    start = """
+import socket, subprocess, sys
+listener = socket.socket(socket.AF_UNIX)
+listener.bind(sys.argv[1])
+listener.listen()
+fd = listener.fileno()
+subprocess.Popen([sys.argv[2], "start", "--listen-fd", str(fd)], pass_fds=[fd])
+"""
+    code = NOT_DUMPABLE + start + ASK_STATUS
+    assert jail.outside.python(code, jail.elsewhere / "s", jail.programs.jail).output == "served"
 
 
 @only_as("user")
