@@ -38,10 +38,21 @@ struct strings json_to_strings(struct arena *arena, const json_t *array)
 	return strings;
 }
 
+/* jansson leaves DEL as it is, and that is a control character too. */
+static const char *with_newline(struct arena *arena, const char *text)
+{
+	struct buffer line = buffer_new(arena);
+
+	for (const char *del; (del = strchr(text, 0x7f)); text = del + 1)
+		buffer_format(&line, "%.*s\\u007f", (int)(del - text), text);
+	buffer_format(&line, "%s\n", text);
+	return line.data;
+}
+
 const char *json_line(struct arena *arena, json_t *value, size_t flags)
 {
 	char *text = json_dumps(value, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-	const char *line = text ? text_format(arena, "%s\n", text) : NULL;
+	const char *line = text ? with_newline(arena, text) : NULL;
 
 	json_decref(value);
 	free(text);

@@ -60,7 +60,7 @@ static int check_conflicts(const struct job *job, struct error *err)
 	for_each(change, &job->chosen)
 		if (originals_conflict(job->scan, change) && ++conflicts <= CONFLICTS_SHOWN)
 			error_add_remedy(err, "  %.100s",
-			                 set_key(job->scan->set->arena, change->path));
+			                 text_percent_encode(job->scan->set->arena, change->path));
 	if (conflicts > CONFLICTS_SHOWN)
 		error_add_remedy(err, "  and %zu more, which jail diff --stat marks",
 		                 conflicts - CONFLICTS_SHOWN);

@@ -17,7 +17,7 @@ static const char *time_text(struct arena *arena, struct timespec time)
 
 static const char *cover_key(const struct set *set, const char *cover)
 {
-	return text_format(set->arena, "%s/", set_key(set->arena, cover));
+	return text_format(set->arena, "%s/", text_percent_encode(set->arena, cover));
 }
 
 /* A folder's times change with its entries, and those are compared one by one. */
@@ -87,8 +87,8 @@ static bool changed_during_run(const struct scan *scan, const struct change *cha
 
 static const char *recorded(const struct scan *scan, const struct change *change)
 {
-	return json_string_value(
-	        json_object_get(scan->set->originals, set_key(scan->set->arena, change->path)));
+	return json_string_value(json_object_get(
+	        scan->set->originals, text_percent_encode(scan->set->arena, change->path)));
 }
 
 bool originals_conflict(const struct scan *scan, const struct change *change)
@@ -136,12 +136,12 @@ int originals_seal(struct scan *scan, struct error *err)
 			                 ? CONFLICT
 			                 : fingerprint(set->arena, &change->before,
 			                               change->before.st_nlink == 1);
-		json_object_set_new(originals, set_key(set->arena, change->path),
+		json_object_set_new(originals, text_percent_encode(set->arena, change->path),
 		                    json_string(record));
 	}
 	/* The set has a copy of such a folder's mode, which must not undo a later chmod. */
 	for_each(holder, &scan->holders)
-		json_object_set_new(originals, set_key(set->arena, holder->path),
+		json_object_set_new(originals, text_percent_encode(set->arena, holder->path),
 		                    json_string(fingerprint(set->arena, &holder->before, false)));
 	for_each(cover, &scan->covers)
 		json_object_set_new(originals, cover_key(set, *cover),

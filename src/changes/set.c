@@ -17,19 +17,6 @@
 #define KIND "jail change set"
 #define NOT_A_SET "name the folder that jail run printed, or that --changes named"
 
-const char *set_key(struct arena *arena, const char *path)
-{
-	struct buffer key = buffer_new(arena);
-
-	for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
-		if (*at == '%' || *at < ' ' || *at > '~')
-			buffer_format(&key, "%%%02x", *at);
-		else
-			buffer_add(&key, at, 1);
-	}
-	return key.data;
-}
-
 static int read_manifest(struct set *set, const char *text, struct error *err)
 {
 	json_t *manifest = json_loads(text, 0, NULL);
@@ -98,7 +85,7 @@ int set_save(const struct set *set, struct error *err)
 	if (fd < 0 ||
 	    json_write(fd,
 	               json_pack("{ss si ss sI s[II] sb sb sO}", "kind", KIND, "format", SET_FORMAT,
-	                         "workspace", set_key(set->arena, set->workspace),
+	                         "workspace", text_percent_encode(set->arena, set->workspace),
 	                         "workspace_inode", (json_int_t)set->workspace_inode, "since",
 	                         (json_int_t)set->since.tv_sec, (json_int_t)set->since.tv_nsec,
 	                         "sealed", set->sealed, "applying", set->applying, "originals",

@@ -20,7 +20,7 @@ struct set {
 	struct timespec since; /* an original that is not recorded must be older than this */
 	bool sealed;           /* the last run's changes have their originals recorded */
 	bool applying;         /* an apply has begun and not ended */
-	json_t *originals;     /* by the path as set_key spells it */
+	json_t *originals;     /* by the path, percent-encoded */
 };
 
 /* Opens and locks a set. Fails with err->number ENOENT where there is no folder or an empty one. */
@@ -38,9 +38,6 @@ int set_save(const struct set *set, struct error *err);
 
 /* Opens the workspace, if it is still the folder that the set was made on. */
 int set_open_workspace(const struct set *set, struct error *err);
-
-/* Spells a path of any bytes as a key of originals. */
-const char *set_key(struct arena *arena, const char *path);
 
 /* Removes the set. If this is cut short, what is left is an empty set. */
 int set_remove(struct set *set, struct error *err);

@@ -67,15 +67,27 @@ static int take_listener(struct starter *starter, struct error *err)
 	                             "--listen-fd: descriptor %s does not listen", given);
 }
 
-/* A named jail outlives its caller, unless a flag or a profile of the user's says otherwise. */
-static bool dies_with_caller(const struct starter *starter)
+static int watch_caller(const struct starter *starter, int *pidfd, struct error *err)
 {
 	const struct value *setting = &starter->job.policy.process.die_with_caller;
+	struct ucred maker = { 0 };
 
-	return setting->number && (!starter->name || !text_after(setting->origin.name, "built-in"));
+	/* A named jail outlives its caller, unless a flag or a profile of the user's says not to.
+	 */
+	if (!setting->number || (starter->name && text_after(setting->origin.name, "built-in")))
+		return 0;
+	/* A caller that died before jail began is no longer the parent, but its listener names it.
+	 */
+	if (!starter->name)
+		getsockopt(starter->listener, SOL_SOCKET, SO_PEERCRED, &maker,
+		           &(socklen_t){ sizeof(maker) });
+	if (maker.pid <= 0)
+		return signals_watch_caller(starter->job.invocation->caller, pidfd, err);
+	*pidfd = process_open(maker.pid);
+	return *pidfd < 0 ? fail_errno(err, "cannot watch the process that made the listener") : 0;
 }
 
-/* Returns 0 in the child, which serves, and 1 in the parent once that has built the jail or failed.
+/* Returns 0 in the child, which serves, and 1 in the parent once the jail is built or has failed.
  */
 static int detach(struct starter *starter, int caller, struct error *err)
 {
@@ -100,7 +112,9 @@ static int detach(struct starter *starter, int caller, struct error *err)
 			       job->changes.folder };
 
 		starter->parent = ends[1];
-		if (setsid() < 0 || chdir("/") < 0 || fd_close_others(keep, COUNT_OF(keep)) < 0)
+		/* Clients check the process that has last called listen. */
+		if (listen(starter->listener, SOMAXCONN) < 0 || setsid() < 0 || chdir("/") < 0 ||
+		    fd_close_others(keep, COUNT_OF(keep)) < 0)
 			return fail_errno(err, "cannot detach the supervisor");
 		return 0;
 	}
@@ -124,9 +138,7 @@ static int start(const struct invocation *invocation)
 	int result = -1;
 
 	if (job_begin(&starter.job, invocation, &err) == 0 && take_listener(&starter, &err) == 0 &&
-	    job_plan(&starter.job, &err) == 0 &&
-	    (!dies_with_caller(&starter) ||
-	     signals_watch_caller(invocation->caller, &caller, &err) == 0))
+	    job_plan(&starter.job, &err) == 0 && watch_caller(&starter, &caller, &err) == 0)
 		result = starter.name ? detach(&starter, caller, &err) : 0;
 	if (result < 0) {
 		report_failed(&report, &err);

@@ -27,7 +27,7 @@ static pid_t start_as_first_victim(struct init *init, uint32_t id, struct start 
 
 	if (length < 0 || pwrite(init->oom_score, highest, strlen(highest), 0) < 0)
 		return fail_errno(err, "cannot raise the command's oom_score_adj");
-	pid = start->tree == TREE_KEPT ? keeper_start(init, id, start, err)
+	pid = start->tree != TREE_JAIL ? keeper_start(init, id, start, err)
 	                               : launch_command(init, id, start, 0, err);
 	if (pwrite(init->oom_score, own, (size_t)length, 0) < 0)
 		return fail_errno(err, "cannot restore init's oom_score_adj");
@@ -48,7 +48,7 @@ static void start_command(struct init *init, const struct message *message)
 		message_send_error(init->orders.channel, id, &err);
 	else
 		vector_push(&init->arena, &init->commands,
-		            { .id = id, .pid = pid, .tree = start.tree });
+		            { .id = id, .pid = pid, .has_keeper = start.tree != TREE_JAIL });
 }
 
 /* A command is marked as it is reaped, so a pid here is never a stranger's. */
@@ -64,8 +64,8 @@ static void signal_command(const struct init *init, struct message_head head)
 		     head.value == EVERY_TREE))
 			kill(command->pid, SIGKILL);
 		else if (head.type != MESSAGE_KILL_TREE && command->id == head.command)
-			(command->tree == TREE_KEPT ? keeper_signal : launch_signal)(
-			        command->pid, head.value, group);
+			(command->has_keeper ? keeper_signal : launch_signal)(command->pid,
+			                                                      head.value, group);
 	}
 }
 
@@ -103,21 +103,20 @@ static void forget(struct init *init, struct init_command *command)
 
 static void take_status(struct init *init, struct init_command *command, int status)
 {
-	if (command->tree == TREE_KEPT && WIFSTOPPED(status)) {
-		kill(command->pid, SIGCONT);
-	} else if (command->tree == TREE_KEPT && status == 0) {
-		forget(init, command); /* the keeper has told it all */
-	} else if (command->tree == TREE_JAIL || WIFSTOPPED(status)) {
+	if (!command->has_keeper) {
 		launch_tell_status(init, command->id, status, (struct usage){ 0 });
 		/* After a failure, the supervisor looks at what is left before it says stop. */
-		init->done = command->tree == TREE_JAIL && status == 0;
+		init->done = status == 0;
 		if (!WIFSTOPPED(status))
 			forget(init, command);
+	} else if (WIFSTOPPED(status)) {
+		kill(command->pid, SIGCONT);
+	} else if (status == 0) {
+		forget(init, command); /* the keeper has told it all */
 	} else {
 		command->ended = true;
 		command->status = status;
-		command->earlier =
-		        command->tree == TREE_KEPT ? launch_children_usage() : (struct usage){ 0 };
+		command->earlier = launch_children_usage();
 	}
 }
 
@@ -139,8 +138,7 @@ static void reap(struct init *init)
 	}
 }
 
-/* A command whose tree ends with it is reported only once that has gone. Returns whether any waits.
- */
+/* A killed tree is reported only once all of it has gone. Returns whether any is still going. */
 static bool finish_trees(struct init *init)
 {
 	bool any = false;
@@ -191,8 +189,6 @@ int init_main(const struct init_orders *orders)
 	}
 	serve(&init);
 	/* The kernel would kill them as init exits, but would not add their usage to init's. */
-	kill(-1, SIGKILL);
-	while (waitpid(-1, NULL, __WALL) > 0)
-		continue;
+	launch_kill_all();
 	return EXIT_SUCCESS;
 }

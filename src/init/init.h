@@ -24,7 +24,7 @@ struct init_orders {
 struct init_command {
 	uint32_t id;
 	pid_t pid; /* its own, or its keeper's */
-	enum start_tree tree;
+	bool has_keeper;
 	bool ended; /* and the rest of its tree is being killed */
 	int status;
 	struct usage earlier; /* what init had reaped before that */

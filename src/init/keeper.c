@@ -17,7 +17,7 @@ void keeper_signal(pid_t keeper, int number, bool group)
 }
 
 /* Returns false once the tree is empty. *command becomes 0 when it has ended. */
-static bool reap(struct init *init, uint32_t id, pid_t *command)
+static bool reap(struct init *init, uint32_t id, enum start_tree tree, pid_t *command)
 {
 	int status;
 	pid_t pid;
@@ -25,6 +25,8 @@ static bool reap(struct init *init, uint32_t id, pid_t *command)
 	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
 		if (pid != *command)
 			continue;
+		if (tree == TREE_SWEPT && !WIFSTOPPED(status))
+			launch_kill_all();
 		launch_tell_status(init, id, status, (struct usage){ 0 });
 		if (!WIFSTOPPED(status)) {
 			*command = 0;
@@ -57,7 +59,7 @@ static int keep(struct init *init, uint32_t id, struct start *start)
 	sigemptyset(&awaited);
 	sigaddset(&awaited, SIGCHLD);
 	sigaddset(&awaited, RELAY_SIGNAL);
-	while (reap(init, id, &command))
+	while (reap(init, id, start->tree, &command))
 		if (sigwaitinfo(&awaited, &received) == RELAY_SIGNAL && command > 0)
 			launch_signal(command, abs(received.si_int % NSIG), received.si_int < 0);
 	return EXIT_SUCCESS;

@@ -10,14 +10,15 @@
 #include "base/path.h"
 #include "policy/environment.h"
 
-#define CHILD_STACK (32 * KIB)
+#define CHILD_STACK (64 * KIB)
 
 struct launch {
 	struct init *init;
 	struct start *start;
 	uint32_t id;
-	int channel;               /* in the child's own table of descriptors */
-	struct strings candidates; /* the paths to try */
+	int channel; /* in the child's own table of descriptors */
+	int running; /* for a standby, a pipe to its keeper that closes on exec; or -1 */
+	struct arena *arena;
 };
 
 static int tell(const struct launch *launch, enum message_type type, int value, int fd)
@@ -92,17 +93,20 @@ static int enter_folder(struct launch *launch, struct error *err)
 /* Every other descriptor here closes on exec. */
 static int place_descriptors(struct launch *launch, struct error *err)
 {
+	int *const own[] = { &launch->channel, &launch->running };
 	struct start *start = launch->start;
 	int clear = 0;
-	int moved;
 
 	/* First move them all above their new numbers, so that none overwrites another. */
 	for (size_t i = 0; i < start->fd_count; i++)
 		clear = MAX(clear, start->fds[i].number + 1);
-	moved = fcntl(launch->channel, F_DUPFD_CLOEXEC, clear);
-	if (moved < 0)
-		return fail_errno(err, "cannot move a descriptor");
-	launch->channel = moved;
+	for_each_of(fd, own) {
+		int moved = **fd < 0 ? -1 : fcntl(**fd, F_DUPFD_CLOEXEC, clear);
+
+		if (moved < 0 && **fd >= 0)
+			return fail_errno(err, "cannot move a descriptor");
+		**fd = moved;
+	}
 	for (struct start_fd *entry = start->fds; entry < start->fds + start->fd_count; entry++)
 		entry->fd =
 		        fcntl(entry->fd == START_FD_TERMINAL ? launch->init->terminal : entry->fd,
@@ -137,7 +141,25 @@ static int restore_file_limit(struct launch *launch, struct error *err)
 	               : 0;
 }
 
-static int (*const steps[])(struct launch *launch, struct error *err) = {
+/* The message is never released, since its descriptors are the command's. */
+static int await_request(struct launch *launch, struct error *err)
+{
+	struct message message;
+	unsigned char tree;
+
+	if (message_receive(launch->start->fds[0].fd, &message) <= 0)
+		return fail(err, "the standby was dismissed");
+	if (start_decode(launch->arena, &message, launch->start, err) < 0)
+		return -1;
+	tree = (unsigned char)launch->start->tree;
+	return write(launch->running, &tree, 1) < 0
+	               ? fail_errno(err, "cannot reach the command's keeper")
+	               : 0;
+}
+
+typedef int step(struct launch *launch, struct error *err);
+
+static step *const ordinary_steps[] = {
 	lead_group,
 	keep_to_cpus,
 	enter_folder,
@@ -145,6 +167,19 @@ static int (*const steps[])(struct launch *launch, struct error *err) = {
 	restore_file_limit,
 	/* Last: the policy may refuse any call that the steps above make. */
 	install_filter,
+	NULL,
+};
+
+static step *const standby_steps[] = {
+	lead_group,
+	keep_to_cpus,
+	/* There is a standby only where the policy allows the calls of the steps below. */
+	install_filter,
+	await_request,
+	enter_folder,
+	place_descriptors,
+	restore_file_limit,
+	NULL,
 };
 
 static struct strings candidates(struct arena *arena, const struct start *start)
@@ -168,9 +203,8 @@ static struct strings candidates(struct arena *arena, const struct start *start)
 }
 
 /* Searches as execvp does. Returns the errno that best explains why nothing ran. */
-static int execute(const struct launch *launch)
+static int execute(const struct launch *launch, const struct strings *paths)
 {
-	const struct strings *paths = &launch->candidates;
 	static const char *const nothing[] = { NULL };
 	const struct start *start = launch->start;
 	int error = ENOENT;
@@ -186,35 +220,68 @@ static int execute(const struct launch *launch)
 	return error;
 }
 
-/* Runs in init's memory, while init waits. */
+/* But for a standby, this runs in its parent's memory while that waits. */
 static int become_command(void *context)
 {
 	struct launch launch = *(const struct launch *)context;
+	bool standby = launch.start->standby;
+	/* Outside a standby, the filter may leave no way to get memory later. */
+	struct strings paths = candidates(launch.arena, launch.start);
 	struct error err;
 
-	for_each_of(step, steps) {
-		if ((*step)(&launch, &err) < 0) {
+	for (step *const *next = standby ? standby_steps : ordinary_steps; *next; next++) {
+		if ((*next)(&launch, &err) < 0) {
 			message_send_error(launch.channel, launch.id, &err);
 			_exit(EXIT_FAILURE);
 		}
 	}
-	tell(&launch, MESSAGE_EXEC_FAILED, execute(&launch), -1);
+	if (standby)
+		paths = candidates(launch.arena, launch.start);
+	tell(&launch, MESSAGE_EXEC_FAILED, execute(&launch, &paths), -1);
 	_exit(EXIT_FAILURE);
+}
+
+/* Returns once the child has executed or ended. */
+static pid_t spawn(struct launch *launch)
+{
+	_Alignas(16) char stack[CHILD_STACK];
+
+	return clone(become_command, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD,
+	             launch);
+}
+
+/* Likewise. A parent that waited so long in vfork would count toward the host's load. */
+static pid_t spawn_standby(struct launch *launch)
+{
+	auto_close int news = -1;
+	unsigned char tree;
+	int ends[2];
+	pid_t pid;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+	news = ends[0];
+	launch->running = ends[1];
+	pid = fork();
+	if (pid == 0)
+		become_command(launch);
+	fd_close(&launch->running);
+	fd_close(&launch->start->fds[0].fd);
+	while (pid > 0 && read(news, &tree, 1) == 1)
+		launch->start->tree = tree;
+	return pid;
 }
 
 pid_t launch_command(struct init *init, uint32_t id, struct start *start, pid_t keeper,
                      struct error *err)
 {
 	auto_arena struct arena arena = { 0 };
-	struct launch launch = { init, start, id, init->orders.channel, candidates(&arena, start) };
-	_Alignas(16) char stack[CHILD_STACK];
+	struct launch launch = { init, start, id, init->orders.channel, -1, &arena };
 	pid_t pid;
 
 	if (start->terminal.wanted && open_terminal(&launch, err) < 0)
 		return -1;
-	/* This returns once the child has executed or ended. */
-	pid = clone(become_command, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD,
-	            &launch);
+	pid = start->standby ? spawn_standby(&launch) : spawn(&launch);
 	if (pid < 0 || tell(&launch, MESSAGE_STARTED, keeper ?: pid, -1) < 0)
 		return fail_errno_hint(err, errno == EAGAIN ? "raise --pids-limit" : "",
 		                       "cannot start a process for the command");
@@ -225,6 +292,13 @@ void launch_signal(pid_t command, int number, bool group)
 {
 	if (!group || kill(-command, number) < 0)
 		kill(command, number);
+}
+
+void launch_kill_all(void)
+{
+	kill(-1, SIGKILL);
+	while (waitpid(-1, NULL, __WALL) > 0)
+		continue;
 }
 
 struct usage launch_children_usage(void)

@@ -20,3 +20,6 @@ struct usage launch_children_usage(void);
 
 /* Tells the supervisor that a command has stopped or ended, and the usage since earlier. */
 void launch_tell_status(const struct init *init, uint32_t id, int status, struct usage earlier);
+
+/* Kills every process of the jail but init and this one, and reaps those below this one. */
+void launch_kill_all(void);

@@ -7,13 +7,9 @@
 #include "plan/nodes.h"
 #include "supervisor/explain_output.h"
 #include "supervisor/task.h"
+#include "wire/peer.h"
 
 #define OUTPUT_MAX 4096
-
-/* Linux 6.5 has it, under this number on both architectures. */
-#ifndef SO_PEERPIDFD
-#define SO_PEERPIDFD 77
-#endif
 
 static bool is_running(const struct client *client)
 {
@@ -70,8 +66,8 @@ static void do_explain(struct client *client, json_t *request)
 {
 	const char *output = control_text(request, "output");
 
-	if (!client->task || is_running(client)) {
-		complain(client, "there is no finished command to explain");
+	if (!client->task) {
+		complain(client, "there is no command to explain");
 		return;
 	}
 	explain_output(&client->task->plan,
@@ -168,38 +164,6 @@ static void on_request(void *context)
 		hang_up(client);
 }
 
-/* Where the kernel can tell, the pid of a peer that has ended is not taken at its word. */
-static bool peer_lives(int socket)
-{
-	auto_close int pidfd = -1;
-
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){ sizeof(pidfd) }) < 0)
-		return errno == ENOPROTOOPT;
-	return poll(&(struct pollfd){ pidfd, POLLIN, 0 }, 1, 0) == 0;
-}
-
-/* Every jail has a user namespace of its own, so this shuts out whatever runs in one. */
-static bool is_outside(pid_t pid)
-{
-	auto_arena struct arena arena = { 0 };
-	struct stat theirs;
-	struct stat ours;
-
-	/* One that has given up root is not dumpable, and hides its namespaces. */
-	if (stat(text_format(&arena, "/proc/%d/ns/user", pid), &theirs) < 0)
-		return errno == EACCES && pid == getppid();
-	return stat("/proc/self/ns/user", &ours) == 0 && file_same(&theirs, &ours);
-}
-
-static bool is_owner(int socket)
-{
-	struct ucred peer;
-	socklen_t size = sizeof(peer);
-
-	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-	       peer.uid == geteuid() && is_outside(peer.pid) && peer_lives(socket);
-}
-
 static void on_connection(void *context)
 {
 	/* A client that does not read must not hold up the limits for long. */
@@ -208,7 +172,7 @@ static void on_connection(void *context)
 	auto_close int socket = accept4(house->request->listener, NULL, NULL, SOCK_CLOEXEC);
 	struct client *client;
 
-	if (socket < 0 || !is_owner(socket) ||
+	if (socket < 0 || !peer_is_owner(socket) ||
 	    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
 		return;
 	client = malloc(sizeof(*client));

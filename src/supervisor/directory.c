@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "plan/caller.h"
+#include "wire/peer.h"
 
 #define NAME_LENGTH_MAX 48
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
@@ -92,12 +93,17 @@ void directory_release(struct arena *arena, const char *name)
 int directory_connect(struct arena *arena, const char *name, struct error *err)
 {
 	auto_close int folder = open_for(arena, name, err);
-	int fd = folder < 0 ? -1 : connect_or_clean(folder, name);
+	auto_close int fd = folder < 0 ? -1 : connect_or_clean(folder, name);
 
 	if (folder >= 0 && fd < 0)
 		return fail_hint(err, "jail ps lists the running ones, and jail start starts one",
 		                 "there is no jail named \"%s\"", name);
-	return fd;
+	/* A jail that was given the folder's parent could have put a socket of its own there. */
+	if (fd >= 0 && !peer_is_owner(fd))
+		return fail_hint(err, "remove that socket",
+		                 "%s/%s is not served by a jail's supervisor",
+		                 caller_socket_folder(arena), name);
+	return take_fd(&fd);
 }
 
 struct strings directory_names(struct arena *arena)

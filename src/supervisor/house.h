@@ -5,6 +5,7 @@
 #include "supervisor/jail.h"
 #include "supervisor/planted.h"
 #include "supervisor/server.h"
+#include "supervisor/standby.h"
 #include "wire/control.h"
 
 #define HOUSE_SINKS_MAX 1024
@@ -35,6 +36,7 @@ struct task {
 	int listener;
 	uint64_t began, deadline;
 	uint64_t oom_events; /* the house's, when it began */
+	bool first;          /* to be asked of this jail */
 	bool last;
 	bool asking; /* a question about it is open */
 	bool finished;
@@ -46,6 +48,7 @@ struct house {
 	struct jail jail;
 	struct client *clients;
 	struct task *tasks;
+	struct standby standby;
 	int sinks[HOUSE_SINKS_MAX]; /* pipes whose output nobody wants any more */
 	size_t sink_count;
 	struct report news; /* of the jail as a whole, for every command that is running */
@@ -55,6 +58,7 @@ struct house {
 	uint64_t oom_events;
 	uint64_t unrouted;
 	time_t started;
+	bool used;      /* a command has been asked for */
 	bool closed;    /* to new commands */
 	bool congested; /* init has much mail unread */
 	struct error err;

@@ -113,11 +113,24 @@ static void on_message(void *context)
 
 	if (heard < 0)
 		give_up(house);
-	if (!was_ready && house->jail.root >= 0)
+	if (!was_ready && house->jail.root >= 0) {
+		standby_schedule(&house->standby, house->jail.plan->policy);
 		house->request->ready(house->request->context);
+	}
+	if (heard > 0 && message.head.command == house->standby.id)
+		standby_hear(&house->standby, &message);
 	for (struct task *task = house->tasks; heard > 0 && task; task = task->next)
 		if (task->id == message.head.command)
 			task_hear(task, &message);
+}
+
+static void on_standby_due(void *context)
+{
+	struct house *house = context;
+
+	house->standby.due = NEVER;
+	if (!house->closed && house->standby.id == 0)
+		standby_order(&house->standby, &house->jail, ++house->last_id);
 }
 
 static void on_signal(void *context)
@@ -164,6 +177,7 @@ bool house_turn(struct house *house, struct loop *loop)
 		           house);
 		/* First, so that a flood of traps cannot take all the room in init's channel. */
 		clients_watch(house, loop);
+		loop_on_time(loop, house->standby.due, on_standby_due, house);
 		for (struct task *task = house->tasks; task; task = task->next)
 			task_watch(task, loop);
 	}
@@ -208,7 +222,9 @@ static void finish_tasks(struct house *house)
 
 void server_run(const struct server_request *request, struct report *report)
 {
-	struct house house = { .request = request, .report = report, .started = time(NULL) };
+	struct house house = {
+		.request = request, .report = report, .standby = STANDBY_NONE, .started = time(NULL)
+	};
 	uint64_t began = clock_now();
 	auto_close int endings = -1;
 	struct loop loop = { 0 };
@@ -228,6 +244,7 @@ void server_run(const struct server_request *request, struct report *report)
 		report->enforced_by = limits_enforcers(&house.jail.limits);
 	while (is_open(&house) && house_turn(&house, &loop))
 		collect(&house, false);
+	standby_release(&house.standby);
 	jail_destroy(&house.jail, report);
 	report->wall_time = clock_now() - began;
 	finish_tasks(&house);

@@ -51,8 +51,10 @@ void task_finish(struct task *task)
 		explain_missing_program(&task->plan, task->program, report);
 	tell_client(task, json_pack("{ss so}", "event", "exited", "report", report_json(report)),
 	            -1);
-	if (task->last && task->id == 1)
+	if (task->last && task->first)
 		report_ended(task->house->report, 0);
+	else
+		standby_schedule(&task->house->standby, &task->policy);
 }
 
 void task_kill(struct task *task, enum outcome outcome)
@@ -127,6 +129,7 @@ static struct task *new_task(struct client *client)
 		               .policy = *house->jail.plan->policy,
 		               .plan = *house->jail.plan,
 		               .id = ++house->last_id,
+		               .first = !house->used,
 		               .listener = -1,
 		               .deadline = NEVER,
 		               .oom_events = house->oom_events };
@@ -138,6 +141,7 @@ static struct task *new_task(struct client *client)
 		                    .approver = { -1, task->plan.approver, false, make_way,
 		                                  wait_for_answer, task } };
 	house->tasks = task;
+	house->used = true;
 	return task;
 }
 
@@ -145,7 +149,7 @@ static int check_house(const struct task *task, struct error *err)
 {
 	struct house *house = task->house;
 
-	if (house->closed || (task->last && task->id != 1))
+	if (house->closed || (task->last && !task->first))
 		return fail_hint(err, "start another jail",
 		                 "a jail's last command must be its only one");
 	house->closed = task->last;
@@ -178,6 +182,8 @@ static int launch(struct task *task, struct start *start, struct error *err)
 	task->deadline = timeout == VALUE_NONE ? NEVER : task->began + timeout;
 	start->tree = task->last ? TREE_SWEPT : TREE_KEPT;
 	limits_expect_activity(&jail->limits);
+	if (standby_use(&task->house->standby, start, &task->id, &task->listener))
+		return 0;
 	return start_send(jail->channel, task->id, start, err);
 }
 

@@ -7,6 +7,7 @@
 /* The memfd comes first among the descriptors. It holds program, folder, argv and env. */
 struct start_body {
 	uint32_t tree;
+	uint32_t standby;
 	uint32_t argc;
 	uint32_t fd_count;
 	struct start_terminal terminal;
@@ -41,6 +42,7 @@ int start_send(int channel, uint32_t command, const struct start *start, struct 
 	auto_close int strings = store_strings(start);
 	struct start_body body = {
 		.tree = start->tree,
+		.standby = start->standby,
 		.argc = (uint32_t)start->argv.count,
 		.fd_count = (uint32_t)start->fd_count,
 		.terminal = start->terminal,
@@ -109,7 +111,9 @@ int start_decode(struct arena *arena, const struct message *message, struct star
 	if (message->length != sizeof(body) || message->fd_count == 0)
 		return fail(err, "the start request is malformed");
 	memcpy(&body, message->body, sizeof(body));
-	*start = (struct start){ .tree = body.tree, .terminal = body.terminal };
+	*start = (struct start){ .tree = body.tree,
+		                 .standby = body.standby,
+		                 .terminal = body.terminal };
 	if (fd_read_all(message->fds[0], START_STRINGS_MAX, &strings) < 0)
 		return fail_errno(err, "cannot read the command's arguments");
 	if (!decode_strings(&strings, body.argc, start) || !decode_fds(&body, message, start))

@@ -23,12 +23,13 @@ struct start_terminal {
 /* What becomes of the processes that a command starts. */
 enum start_tree {
 	TREE_JAIL,  /* they are the jail's, and end when it is stopped */
-	TREE_SWEPT, /* they are killed as the command ends, before that is told */
 	TREE_KEPT,  /* a keeper holds them apart from other commands', and they may live on */
+	TREE_SWEPT, /* likewise, but all in the jail are killed before the command's end is told */
 };
 
 struct start {
 	enum start_tree tree;
+	bool standby;        /* the real request comes later, on the one descriptor given */
 	const char *program; /* searched for on the PATH in env, unless it holds a slash */
 	const char *folder;
 	struct strings argv;

@@ -217,3 +217,10 @@ def test_a_refused_name_is_in_the_commands_report(box):
     done = box.python("import socket; socket.gethostbyname('refused.test')")
     assert [denial["kind"] for denial in done.report["denials"]] == ["network"]
     assert box.run("true").report["denials"] == []
+
+
+def test_a_command_that_kills_every_process_does_not_break_the_next(box):
+    box.start()
+    for _ in range(3):
+        box.run("sh", "-c", "sleep 0.05; kill -KILL -1")
+        assert box.run("echo", "fine").output == "fine"

@@ -83,7 +83,7 @@ def test_a_bad_exec_gets_a_report(box):
 
 
 def test_wrong_descriptors_are_refused_and_closed(jail, box):
-    pid = box.start()
+    pid = box.start(pids_limit=16)  # Too few for a standby, whose descriptors come and go.
     with (
         box.connect() as client,
         open("/dev/zero") as zero,
@@ -151,7 +151,7 @@ def test_the_last_command_ends_the_jail(jail, box):
 @pytest.mark.slow
 def test_ten_thousand_commands_leave_nothing(box):
     supervisor = box.start(cpus="none")
-    (init,) = processes.descendants(supervisor)
+    init = next(iter(processes.descendants(supervisor)))
     # Init is not dumpable, so only root can count its descriptors.
     countable = [supervisor, init] if os.getuid() == 0 else [supervisor]
 
@@ -174,8 +174,9 @@ def test_ten_thousand_commands_leave_nothing(box):
     run_rounds(10)
     memory = {pid: anonymous_kib(pid) for pid in [supervisor, init]}
     run_rounds(190)
-    assert processes.eventually(lambda: list(processes.descendants(supervisor)) == [init])
-    # The name stub's socket may have arrived after the first count.
+    # Init, and the standby with its keeper.
+    assert processes.eventually(lambda: len(processes.descendants(supervisor)) <= 3)
+    # The name stub's socket and the standby's two descriptors may have come after the first count.
     for pid, before in zip(countable, counts, strict=True):
-        assert processes.eventually(lambda pid=pid, most=before + 1: descriptors(pid) <= most)
+        assert processes.eventually(lambda pid=pid, most=before + 3: descriptors(pid) <= most)
     assert max(anonymous_kib(pid) - before for pid, before in memory.items()) <= 128

@@ -19,7 +19,7 @@ USE = """
 import importlib.metadata, importlib.resources, jail, sys
 assert "asyncio" not in sys.modules and jail.aio.create_subprocess_exec
 assert (importlib.resources.files(jail) / "py.typed").is_file()
-assert not importlib.metadata.requires("jail-sandbox")
+assert all("extra ==" in needed for needed in importlib.metadata.requires("jail-sandbox"))
 print(jail.run_in_sandbox("uname -n", ".")[0], importlib.metadata.version("jail-sandbox"))
 """
 

@@ -242,7 +242,6 @@ def test_a_forked_process_builds_its_own_jails(as_caller):
 
 
 @only_as("user")
-@pytest.mark.xfail(reason="jail start cannot see the user namespace of such a caller")
 def test_a_caller_that_is_not_dumpable_is_served(as_caller):
     """Any process is in this state once it has given up root."""
     assert ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0

@@ -20,7 +20,7 @@ from .errors import InvalidArgumentException, OutputLimitException, SandboxExcep
 from .execution import Context, Execution, ExecutionError, Logs, OutputMessage, Result
 from .frames import FrameReader, GarbageError, result_of
 from .output import Budget, Text
-from .process import Process, Runner, denials_in, explanation
+from .process import Process, Runner, explanation
 
 # Out of the way of the numbers that scripts pick.
 _CELLS, _FRAMES = 60, 61
@@ -120,6 +120,7 @@ class Interpreter:
         self._cell = Cell(0)
         self._count = 0
         self._ready = False
+        self._told: Sequence[Denial] = ()
         # The state went at a moment when no result could say so.
         self._lost_unsaid = False
 
@@ -177,6 +178,7 @@ class Interpreter:
     def _start(self) -> Process:
         self._frames = FrameReader()
         self._ready = False
+        self._told = ()
         self._process = process = Process(
             self._runner,
             self._kernel.argv,
@@ -239,10 +241,14 @@ class Interpreter:
         if self._cell.flood and (error is None or error.name != "OutputLimitError"):
             value = str(self._cell.flood)
             return ExecutionError("OutputLimitError", value, f"OutputLimitError: {value}\n")
-        if error is None or self._runner.quiet:
+        if error is None or self._runner.quiet or self._process is None:
             return error
         errors = f"{self._cell.stderr.tail}\n{error.traceback[-2048:]}"
-        return _with_denials(error, denials_in(self._runner, errors, self.context.cwd))
+        report = self._process.explain(errors)
+        # The report covers the kernel's whole life, so leave out what has been told.
+        denials = [d for d in (report.denials if report else ()) if d not in self._told]
+        self._told = report.denials if report else ()
+        return _with_denials(error, denials)
 
     def _died(self, process: Process) -> ExecutionError:
         report = process.wait()

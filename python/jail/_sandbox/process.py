@@ -194,7 +194,7 @@ class Process:
         return self.report is None and self._send("kill")
 
     def explain(self, errors: str) -> Report | None:
-        """Once it has exited, get the report with the denials that these messages reveal."""
+        """Get the report so far, with the denials that these messages reveal."""
         self._explained = None
         text = errors[-_EXPLAINED_CHARACTERS:].replace("\0", "")
         if self._send("explain", output=text):
@@ -275,14 +275,6 @@ class Process:
         if not chunk:
             self._poll.unregister(self._approver)
         self.paused += time.monotonic() - began
-
-
-def denials_in(runner: Runner, errors: str, cwd: str) -> Sequence[Denial]:
-    """Find the denials that the error messages of a program that still runs reveal."""
-    # The jail explains only a command that has ended, so an empty one stands in.
-    with contextlib.closing(Process(runner, ["/bin/sh", "-c", ""], {}, cwd=cwd)) as process:
-        report = None if process.wait().exit_code else process.explain(errors)
-    return report.denials if report else ()
 
 
 def explanation(message: str | None, denials: Sequence[Denial]) -> str:
