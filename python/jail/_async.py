@@ -121,9 +121,10 @@ async def _start(args: Command, limit: int, /, **keywords: Any) -> Process:
             await asyncio.shield(protocol.reaped)
             link.raise_if_refused(link.finish(transport.get_returncode() or 0))
     except BaseException:
-        # Kills the supervisor if it still runs, and the loop then reaps it.
+        # Kills the supervisor if it still runs. The loop may not last long enough to reap it later.
         transport.close()
         link.close()
+        await asyncio.shield(protocol.reaped)
         raise
     return Process(transport, protocol, link)
 
