@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import subprocess
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ._changes import Changes, find_changes
 from ._link import with_report
 from ._popen import Data, Popen
-from ._report import Report
+from ._report import Account, Report
 from ._request import Command
 
 if TYPE_CHECKING:
@@ -40,8 +41,13 @@ _MAY_ASK = ("ask", "profile")
 class CompletedProcess(subprocess.CompletedProcess[Data]):
     """The standard result, with the `report` of the run."""
 
-    report: Report
+    _account: Account
     _mode_flags: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def report(self) -> Report:
+        """The account of the run."""
+        return self._account.report
 
     @property
     def changes(self) -> Changes | None:
@@ -166,8 +172,8 @@ def _complete(
     if jail_keeps_time:
         _raise_if_late(process, timeout, stdout, stderr)
     done: CompletedProcess[Any] = CompletedProcess(process.args, process.returncode, stdout, stderr)
-    done.report = _report_of(process)
-    done._mode_flags = process._link.mode_flags if process._link else ()
+    if process._link and process._link.account:
+        done._account, done._mode_flags = process._link.account, process._link.mode_flags
     return done
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from ._approval import serve
 from ._binary import find_binary
-from ._report import JailError, Report, parse_report, stand_in_report
+from ._report import Account, JailError, Report
 from ._request import Request, os_error
 
 _Error = TypeVar("_Error", bound=BaseException)
@@ -29,11 +29,10 @@ class Link:
     """
 
     def __init__(self, request: Request) -> None:
-        self.report: Report | None = None
+        self.account: Account | None = None
         self.mode_flags = request.mode_flags
         self._request = request
         self._binary = find_binary()
-        self._reported = False
         self._kept: list[int] = []
         # So that no thread signals through a number that another has closed. Reentrant, for the
         # sake of signal handlers.
@@ -80,23 +79,25 @@ class Link:
         if not 0 <= operator.index(number) < signal.NSIG:
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         with self._lock, contextlib.suppress(ConnectionError, ProcessLookupError):
-            if self.report is not None:
+            if self.account is not None:
                 return
             if number == signal.SIGKILL:
                 # A supervisor that has been stopped reads nothing.
                 os.kill(supervisor, signal.SIGCONT)
             self.control.send(bytes([number]), socket.MSG_NOSIGNAL)
 
-    def finish(self, status: int) -> Report:
-        """Read the report of a `jail` that ended with this return code, and let go of the rest."""
+    def settle(self, status: int) -> Account:
+        """Take the report of a `jail` that ended with this return code, and let go of the rest."""
         with self._lock:
-            if self.report is None:
+            if self.account is None:
                 size = os.fstat(self._report_fd).st_size
-                written = parse_report(os.pread(self._report_fd, size, 0))
-                self._reported = written is not None
-                self.report = written or stand_in_report(status)
+                self.account = Account(status, os.pread(self._report_fd, size, 0))
                 self.close()
-            return self.report
+            return self.account
+
+    def finish(self, status: int) -> Report:
+        """Do the same, and read that report."""
+        return self.settle(status).report
 
     def close(self) -> None:
         """Let go of the descriptors."""
@@ -115,7 +116,7 @@ class Link:
             raise with_report(os_error(report.errno, self._request.program), report)
         if workdir is not None and message.startswith("--workdir: "):
             raise with_report(os_error(report.errno or errno.ENOENT, workdir), report)
-        if report.outcome in ("error", "denied") or not self._reported:
+        if report.outcome in ("error", "denied") or not (self.account and self.account.written):
             raise with_report(JailError(message), report)
 
 

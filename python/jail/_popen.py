@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Generic
 from ._approval import Approver
 from ._changes import Changes, find_changes
 from ._link import Link
-from ._report import Report, returncode_of
+from ._report import Report
 from ._request import Command, Environment, translate
 from ._settings import ProcessSettings, Word
 
@@ -87,7 +87,7 @@ class Popen(subprocess.Popen[Any], Generic[Data]):
     @property
     def report(self) -> Report | None:
         """The account of the run. Like `returncode`, it is None until the end has been seen."""
-        return self._link.report if self._link else None
+        return self._link.account.report if self._link and self._link.account else None
 
     @property
     def changes(self) -> Changes | None:
@@ -103,7 +103,7 @@ class Popen(subprocess.Popen[Any], Generic[Data]):
     def returncode(self, status: int | None) -> None:
         # Every way in which the standard class reaps a process ends here.
         if status is not None and self._link:
-            status = returncode_of(self._link.finish(status))
+            status = self._link.settle(status).returncode
         self._returncode = status
 
     def send_signal(self, sig: int) -> None:

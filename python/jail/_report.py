@@ -1,6 +1,7 @@
 """The account of a run, as typed objects."""
 
 import dataclasses
+import functools
 import json
 import subprocess
 from collections.abc import Mapping
@@ -98,6 +99,24 @@ def stand_in_report(status: int) -> Report:
         message = f"jail itself was killed by signal {-status}, and the command with it"
         return Report("signaled", 128 - status, signal=-status, message=message)
     return Report("error", 125, message=f"jail exited with status {status} and wrote no report")
+
+
+@dataclasses.dataclass(frozen=True)
+class Account:
+    """What a `jail` process left behind. Most callers never ask, so it is read on first use."""
+
+    status: int
+    written: bytes
+
+    @functools.cached_property
+    def report(self) -> Report:
+        """The report, or a stand-in if there is none."""
+        return parse_report(self.written) or stand_in_report(self.status)
+
+    @property
+    def returncode(self) -> int:
+        """The command's status, as `subprocess` gives it."""
+        return 0 if self.status == 0 and self.written else returncode_of(self.report)
 
 
 def returncode_of(report: Report) -> int:

@@ -54,36 +54,39 @@ static int choose_changes(const struct job *job, struct plan_request *request, s
 	                                    "there is no place for the change set");
 }
 
-/* Only sound settings get anything created. */
-static int create_files(struct job *job, struct plan_request request, struct error *err)
+/* The plan takes the set's inode once there is one. */
+static int begin_changes(struct job *job, struct error *err)
 {
-	struct arena *arena = job->invocation->arena;
-	struct plan *plan = &job->plan;
+	struct host_file *folder = &job->plan.changes.source;
 
-	if (plan_resolve(arena, request, plan, err) < 0 || grants_create_folders(plan, err) < 0 ||
-	    open_report_file(job, plan, err) < 0)
-		return -1;
-	if (request.changes && set_begin_run(arena, plan->changes.source.path, plan->workspace.path,
-	                                     &job->changes, err) < 0) {
+	if (set_begin_run(job->invocation->arena, folder->path, job->plan.workspace.path,
+	                  &job->changes, err) < 0) {
 		set_close(&job->changes);
 		return -1;
 	}
-	return 0;
+	return lookup_file(folder->path, folder) < 0
+	               ? fail_errno(err, "cannot find the change set %s", folder->path)
+	               : 0;
 }
 
 static int make_plan(struct job *job, struct error *err)
 {
 	struct plan_request request = { .policy = &job->policy };
+	struct arena *arena = job->invocation->arena;
+	struct plan *plan = &job->plan;
 
 	if (choose_changes(job, &request, err) < 0)
 		return -1;
-	/* What is created has an inode only afterwards, so the plan is then made again. */
-	if ((job->report_path || request.changes || job->policy.filesystem.write.count > 0) &&
-	    create_files(job, request, err) < 0)
+	/* Only sound settings get anything created. The plan is then made again, around that. */
+	if ((job->report_path || job->policy.filesystem.write.count > 0) &&
+	    (plan_resolve(arena, request, plan, err) < 0 || grants_create_folders(plan, err) < 0 ||
+	     open_report_file(job, plan, err) < 0))
 		return -1;
 	request.asks_tools = true;
 	request.reports = report_paths(job);
-	return plan_resolve(job->invocation->arena, request, &job->plan, err);
+	if (plan_resolve(arena, request, plan, err) < 0)
+		return -1;
+	return request.changes ? begin_changes(job, err) : 0;
 }
 
 int job_begin(struct job *job, const struct invocation *invocation, struct error *err)
