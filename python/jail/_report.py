@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 _Record = TypeVar("_Record", "Usage", "EnforcedBy", "Denial", "Traffic", "Report")
 
+#: How the report of a command that succeeded begins.
+_SUCCESS = b'{"version": 1, "outcome": "exited", "exit_code": 0,'
+
 
 @dataclasses.dataclass(frozen=True)
 class Usage:
@@ -116,7 +119,8 @@ class Account:
     @property
     def returncode(self) -> int:
         """The command's status, as `subprocess` gives it."""
-        return 0 if self.status == 0 and self.written else returncode_of(self.report)
+        # Not by the status, which reads as 0 wherever SIGCHLD is ignored.
+        return 0 if self.written.startswith(_SUCCESS) else returncode_of(self.report)
 
 
 def returncode_of(report: Report) -> int:
