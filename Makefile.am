@@ -70,41 +70,7 @@ endif
 $(manuals): generated/%: man/%.scd $(describe)
 	$(AM_V_GEN)$(describe) $< >$@.scd && $(SCDOC) <$@.scd >$@.tmp && mv $@.tmp $@
 
-fuzz_targets = \
-	tests/fuzz/dns.c \
-	tests/fuzz/git_config.c \
-	tests/fuzz/gitlinks.c \
-	tests/fuzz/host.c \
-	tests/fuzz/profile.c \
-	tests/fuzz/shell.c \
-	tests/fuzz/sniff.c
-
-# For tests/fuzz/run, which configures a build of its own with clang.
-fuzzers/%: tests/fuzz/%.c tests/fuzz/fuzz.h libjail.a
-	$(AM_V_CCLD)$(MKDIR_P) fuzzers && $(COMPILE) -DLIBFUZZER -fsanitize=fuzzer -o $@ $< $(LDADD) $(LIBS)
-
-tests_unit_unit_SOURCES = \
-	$(fuzz_targets) tests/fuzz/fuzz.h tests/fuzz/replay.c \
-	tests/unit/bpf.c tests/unit/bpf.h \
-	tests/unit/test_advice.c \
-	tests/unit/test_dns.c \
-	tests/unit/test_filter.c \
-	tests/unit/test_git.c \
-	tests/unit/test_host.c \
-	tests/unit/test_items.c \
-	tests/unit/test_network.c \
-	tests/unit/test_path.c \
-	tests/unit/test_profile.c \
-	tests/unit/test_quantity.c \
-	tests/unit/test_sniff.c \
-	tests/unit/test_spelling.c \
-	tests/unit/test_start.c \
-	tests/unit/test_unicode.c \
-	tests/unit/test_upstream.c \
-	tests/unit/test_widening.c \
-	tests/unit/unit.c tests/unit/unit.h
-tests_unit_unit_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_unit_LDADD = $(LDADD) $(CMOCKA_LIBS)
+include tests/programs.am
 
 if HAVE_CMOCKA
 check_PROGRAMS = tests/unit/unit
