@@ -60,6 +60,8 @@ void house_check_disk(struct house *house)
 	for (struct task *task = house->tasks; task; task = task->next)
 		task_kill(task, OUTCOME_DISK);
 	jail_tell(&house->jail, MESSAGE_KILL_TREE, 0, EVERY_TREE);
+	/* That dooms the standby too, which may take a request before it dies. */
+	standby_release(&house->standby);
 }
 
 static void on_disk(void *context)

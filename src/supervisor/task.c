@@ -239,6 +239,9 @@ static void take_exit(struct task *task, const struct message *message)
 	/* Under a cgroup the kernel picks its victim, and does not say which. */
 	if (killed && house->oom_events > task->oom_events)
 		report_killed(&task->report, OUTCOME_MEMORY);
+	/* What killed it, such as kill(-1), may have doomed the standby as well. */
+	if (killed)
+		standby_release(&house->standby);
 	house_check_disk(house);
 	take_late_news(house);
 	report_ended(&task->report, status);
