@@ -1,12 +1,21 @@
 /*
- * What the fuzz targets share. A target is NAME.c, seeds in corpus/NAME and a line in Makefile.am.
- * ./dev fuzz links it with libFuzzer. In make check it is a unit test that replays its seeds.
+ * What the fuzz targets share. A target is NAME.c, seeds in corpus/NAME and a line in
+ * tests/programs.am. ./dev fuzz links it with libFuzzer. In make check it is a unit test that
+ * replays its seeds.
  */
 #pragma once
 
+#undef NDEBUG
 #include <assert.h>
 
 #include "base/text.h"
+
+/* An assertion about a step that the target goes on to rely on. */
+#define must(condition) \
+	do { \
+		bool held_ = (condition); \
+		assert(held_ &&#condition); \
+	} while (0)
 
 /* The bytes are in an allocation of exactly their length, so that ASan sees an overrun. */
 typedef void fuzz_target(struct arena *arena, const unsigned char *bytes, size_t length);

@@ -1,0 +1,194 @@
+/* What a jailed command supplies, or could if it took over init or the proxy. */
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/unicode.h"
+#include "limits/census.h"
+#include "net/events.h"
+#include "parts.h"
+#include "plan/git.h"
+#include "plan/installation.h"
+#include "policy/remedy.h"
+#include "policy/shell.h"
+#include "supervisor/explain_output.h"
+#include "supervisor/gateway.h"
+#include "wire/start.h"
+
+#define PROCESS_NAME_MAX 64
+
+/* Each escaping is harmless or can be undone, and leaves harmless text alone. */
+static void escapes(struct arena *arena, const struct buffer *input)
+{
+	const char *text = input->data;
+	const char *shown = unicode_printable(arena, text, input->length, "\n");
+	const char *valid = unicode_valid(arena, text);
+	const char *encoded = text_percent_encode(arena, text);
+	const char *normal = path_normal(arena, text_format(arena, "/%s", text));
+	struct shell_script script = { .arena = arena };
+	json_t *string = json_string(valid);
+
+	must(fuzz_is_harmless(shown, strlen(shown), "\n"));
+	must(text_equal(shown, unicode_printable(arena, shown, strlen(shown), "\n")));
+	must(string && text_equal(valid, unicode_valid(arena, valid)));
+	fuzz_check_json(arena, json_pack("[oo]", string, json_from_text(text)));
+	must(fuzz_is_harmless(encoded, strlen(encoded), ""));
+	must(text_equal(text_percent_decode(arena, encoded).data, text));
+	must(text_percent_decode(arena, text).length <= input->length);
+	must(text_equal(normal, path_normal(arena, normal)) && !strstr(normal, "/../"));
+	shell_read(&script, text_format(arena, "echo %s", remedy_quote(arena, text)), SIZE_MAX);
+	assert(script.commands.count == 1 && script.commands.items[0].words.count == 2 &&
+	       text_equal(script.commands.items[0].words.items[1], text));
+}
+
+/* A remedy that is pasted into a shell adds one flag and its argument, and runs nothing else. */
+static void check_report(struct report *report)
+{
+	assert(report->denials.count <= REPORT_DENIALS_MAX);
+	for_each(denial, &report->denials) {
+		struct shell_script script = { .arena = report->arena };
+
+		assert(denial->message && denial->target);
+		shell_read(&script, text_format(report->arena, "jail %s", denial->remedy ?: ""),
+		           SIZE_MAX);
+		assert(script.commands.count == 1);
+	}
+	report_ended(report, 0);
+	fuzz_check_json(report->arena, report_json(report));
+}
+
+static void output(struct arena *arena, const struct buffer *input)
+{
+	struct plan plan = fuzz_plan(arena);
+	struct report report = { .arena = arena };
+
+	explain_output(&plan, input->data, &report);
+	check_report(&report);
+}
+
+static void script(struct arena *arena, const struct buffer *input)
+{
+	struct plan plan = fuzz_plan(arena);
+	struct report report = { .arena = arena };
+
+	explain_missing_program(&plan, fuzz_write(arena, "work/script", input->data, input->length),
+	                        &report);
+	check_report(&report);
+}
+
+/* Nothing that the workspace's .git file says brings a folder into the jail. */
+static void dot_git(struct arena *arena, const struct buffer *input)
+{
+	struct plan plan = fuzz_empty_plan(arena, "");
+	const char *path = fuzz_write(arena, "linked/.git", input->data, input->length);
+
+	plan.workspace.path = plan.untrusted.items[0] = path_parent(arena, path);
+	git_add(&plan);
+	assert(text_equal(plan.git.repository, path));
+	for_each(node, &plan.nodes)
+		assert(node->kind == NODE_FILE);
+}
+
+static void pyvenv(struct arena *arena, const struct buffer *input)
+{
+	const char *home;
+
+	fuzz_serve("pyvenv.cfg", input->data);
+	home = installation_venv_home(arena, "/venv");
+	assert(!home || (home[0] == '/' && !strchr(home, '\n') && strstr(input->data, home)));
+}
+
+/* A process chooses its name, which must not be taken for the fields that follow it. */
+static void process_name(struct arena *arena, const struct buffer *input)
+{
+	const char *line = text_format(arena, "2 (%.*s) S 1 0 0 0 0 0 0 0 0 0 3 4 5 6 0 0 7 0 8\n",
+	                               PROCESS_NAME_MAX, input->data);
+	const char *stat = fuzz_write(arena, "named/2/stat", line, strlen(line));
+	auto_close int proc =
+	        open(path_parent(arena, path_parent(arena, stat)), O_RDONLY | O_CLOEXEC);
+	struct census census;
+
+	must(census_take(arena, proc, &census) == 0 && census.count == 1);
+	assert(census.items[0].parent == 1 && census.items[0].own_ticks == 3 + 4 &&
+	       census.items[0].threads == 7 && census.items[0].started == 8);
+}
+
+/* Sends the bytes as a message's body, padded or cut to the size that its type has. */
+static void send_body(int channel, enum message_type type, const struct buffer *input, size_t size)
+{
+	char *body = arena_alloc(input->arena, size, 1);
+
+	memcpy(body, input->data, MIN(input->length, size));
+	must(message_send(channel, (struct message_head){ .type = type },
+	                  &(struct message_load){ .body = body, .length = size }) == 0);
+}
+
+static void event(struct arena *arena, const struct buffer *input)
+{
+	struct plan plan = fuzz_plan(arena);
+	struct report report = { .arena = arena };
+	struct error err;
+	int ends[2];
+
+	must(message_channel(ends, &err) == 0);
+	send_body(ends[0], MESSAGE_NETWORK_EVENT, input, sizeof(struct network_event));
+	gateway_listen(&(struct gateway){ .policy = &plan.network, .channel = ends[1] }, &report);
+	check_report(&report);
+	for_each_of(end, ends)
+		fd_close(end);
+}
+
+/* A packet is taken whole or not at all, and an error made from it is a pair of strings. */
+static void packet(UNUSED struct arena *arena, const struct buffer *input)
+{
+	auto_message struct message message = { 0 };
+	size_t length = MIN(input->length, 2 * sizeof(message.body));
+	struct error err;
+	int ends[2];
+
+	must(message_channel(ends, &err) == 0 && send(ends[0], input->data, length, 0) >= 0);
+	if (message_receive(ends[1], &message) == 1)
+		assert(sizeof(message.head) + message.length == length);
+	send_body(ends[0], MESSAGE_FAILED, input, sizeof(err));
+	must(message_receive(ends[1], &message) == 1 && message_to_error(&message, &err) < 0);
+	assert(memchr(err.cause, 0, sizeof(err.cause)) &&
+	       memchr(err.remedy, 0, sizeof(err.remedy)));
+	for_each_of(end, ends)
+		fd_close(end);
+}
+
+/* The input is laid over a sound request's body, bit by bit, and serves as its strings too. */
+static void start_request(struct arena *arena, const struct buffer *input)
+{
+	auto_message struct message message = { 0 };
+	struct start start = { .program = "", .folder = "", .argv = text_split(arena, "a", " ") };
+	struct error err;
+	int ends[2];
+
+	start.fds[start.fd_count++] = (struct start_fd){ STDERR_FILENO, 0 };
+	must(message_channel(ends, &err) == 0 && start_send(ends[0], 1, &start, &err) == 0 &&
+	     message_receive(ends[1], &message) == 1);
+	for_each_of(end, ends)
+		fd_close(end);
+	for (size_t i = 0; i < MIN(input->length, message.length); i++)
+		message.body[i] ^= (unsigned char)input->data[i];
+	fd_close(&message.fds[0]);
+	message.fds[0] = fuzz_descriptor(input->data, input->length);
+	if (start_decode(arena, &message, &start, &err) < 0)
+		return;
+	assert(start.program && start.folder && start.argv.count > 0);
+	for (size_t i = 0; i < start.fd_count; i++)
+		assert(start.fds[i].number >= 0 &&
+		       (start.fds[i].fd == message.fds[1] || start.fds[i].fd == START_FD_TERMINAL));
+}
+
+FUZZ(command)
+{
+	static const struct fuzz_part parts[] = {
+		{ "escapes", escapes },     { "output", output }, { "script", script },
+		{ "dot-git", dot_git },     { "pyvenv", pyvenv }, { "name", process_name },
+		{ "start", start_request }, { "event", event },   { "packet", packet },
+	};
+
+	fuzz_run_part(arena, parts, COUNT_OF(parts), bytes, length);
+}
