@@ -2,13 +2,15 @@
 
 import argparse
 import sys
-from functools import partial
 from pathlib import Path
 
-from . import callers, report
-from .measure import measure
+from . import callers, chart, page, report
+from .measure import Results
 from .process import CommandError
 from .scenarios import SCENARIOS
+
+PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
+BLOCKS = ("machine", "targets", *SCENARIOS)
 
 
 def positive(text: str) -> int:
@@ -25,7 +27,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"{names} (default: all)")
     parser.add_argument("--jail", type=Path, default="build/jail", help="the binary to time")
     parser.add_argument("--rounds", type=positive, help="timed runs of each contender")
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md too")
     arguments = parser.parse_args()
+    if arguments.write and arguments.scenarios:
+        parser.error("the page shows one whole run; with --write, name no scenario")
     for name in arguments.scenarios:
         if name not in SCENARIOS:
             parser.error(f'unknown scenario "{name}"; there are: {names}')
@@ -35,20 +40,29 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     """Run the benchmark. Exits with a message if any command in it fails."""
     arguments = parse_arguments()
-    print(report.machine())
+    if arguments.write:
+        page.check(PAGE.read_text(), BLOCKS)
+    blocks = {"machine": report.machine()}
+    print(blocks["machine"], flush=True)
+    run: dict[str, dict[str, Results]] = {}
     for name in arguments.scenarios or SCENARIOS:
         scenario = SCENARIOS[name]
         rounds = arguments.rounds or scenario.rounds
-        job = partial(measure, scenario.contenders, rounds, scenario.pause)
-        timings = {
-            caller.name: callers.run_as(caller, arguments.jail, job)
-            for caller in callers.available()
-        }
-        print(f"\n{report.table(scenario, rounds, timings)}", flush=True)
+        run[name] = {}
+        for caller in callers.available():
+            with callers.fresh_site(caller, arguments.jail) as site:
+                run[name][caller.name] = scenario.measure(site, rounds)
+        blocks[name] = report.table(scenario, rounds, run[name])
+        print(f"\n{blocks[name]}", flush=True)
+    blocks["targets"] = report.targets(run)
+    print(f"\n{blocks['targets']}".rstrip())
+    if arguments.write:
+        PAGE.write_text(page.rewrite(PAGE.read_text(), blocks))
+        PAGE.with_suffix(".svg").write_text(chart.draw(run["start-up"]))
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (CommandError, OSError) as error:
+    except (CommandError, OSError, page.PageError) as error:
         sys.exit(f"bench: {error}")

@@ -5,8 +5,9 @@ import multiprocessing
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -29,8 +30,10 @@ class Caller:
 
 @dataclass(frozen=True)
 class Site:
-    """What a scenario works with. The workspace is empty, and is the current folder."""
+    """What a scenario works with: a caller, and a scratch folder of theirs."""
 
+    caller: Caller
+    top: Path
     jail: Path
     workspace: Path
     home: Path
@@ -43,28 +46,34 @@ def available() -> list[Caller]:
     return [Caller("unprivileged", os.geteuid(), os.getegid())]
 
 
-def run_as(caller: Caller, jail: Path, job: Callable[[Site], Result]) -> Result:
-    """Run a job at a fresh site, in a process that is the caller, so no sample pays for `su`."""
+@contextmanager
+def fresh_site(caller: Caller, jail: Path) -> Iterator[Site]:
+    """Make the caller's scratch folders, and remove them afterwards."""
     with tempfile.TemporaryDirectory(prefix="jail-bench-") as scratch:
         top = Path(scratch).resolve()
-        site = Site(jail=top / "jail", workspace=top / "workspace", home=top / "home")
+        site = Site(caller, top, jail=top / "jail", workspace=top / "workspace", home=top / "home")
         # A copy, since the checkout may lie in a home that the caller cannot enter.
         shutil.copy(jail, site.jail)
         site.workspace.mkdir()
         site.home.mkdir()
-        for path in (site.jail, site.workspace, site.home, top):
+        for path in (site.jail, site.workspace, site.home, site.top):
             path.chmod(0o755)
             os.chown(path, caller.uid, caller.gid)
-        fork = multiprocessing.get_context("fork")
-        with ProcessPoolExecutor(1, fork, _become, (caller, site)) as worker:
-            return worker.submit(job, site).result()
+        yield site
 
 
-def _become(caller: Caller, site: Site) -> None:
-    if caller.uid != os.geteuid():
+def as_caller(site: Site, job: Callable[[], Result]) -> Result:
+    """Run a job in the workspace, in a process that is the caller, so no sample pays for `su`."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), become, (site,)) as worker:
+        return worker.submit(job).result()
+
+
+def become(site: Site) -> None:
+    """Turn this process into the site's caller, for good."""
+    if site.caller.uid != os.geteuid():
         os.setgroups([])
-        os.setgid(caller.gid)
-        os.setuid(caller.uid)
+        os.setgid(site.caller.gid)
+        os.setuid(site.caller.uid)
         # As a process that this user had started would be.
         ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
     os.chdir(site.workspace)

@@ -1,7 +1,9 @@
 """The command line with which each launcher runs a given command."""
 
+import json
 import os
 import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +11,9 @@ from . import process
 from .callers import PATH, Site
 
 BESIDE_USR = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+
+# Read now, since the checkout may lie in a home that the caller cannot enter.
+C_SOURCES = {path.stem: path.read_text() for path in Path(__file__).parent.glob("*.c")}
 
 
 def bare(command: Sequence[str]) -> list[str]:
@@ -39,6 +44,65 @@ def bubblewrap(site: Site, command: Sequence[str]) -> list[str]:
     argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     argv += ["--bind", workspace, workspace, "--chdir", workspace]
     return bare([*argv, "--", *command])
+
+
+def firejail(site: Site, command: Sequence[str]) -> list[str]:
+    """Run the command in firejail, with the flags that come nearest to a default jail."""
+    argv = ["firejail", "--quiet", "--noprofile", "--net=none", "--ipc-namespace", "--noroot"]
+    argv += ["--caps.drop=all", "--nonewprivs", "--seccomp"]
+    argv += ["--private-dev", "--private-tmp", "--read-only=/usr"]
+    # These are mounts, where --private-etc would copy every file.
+    argv += [f"--whitelist={path}" for path in (*_etc_mounts(site), site.workspace)]
+    return bare([*argv, "--", *command])
+
+
+def gvisor(site: Site, command: Sequence[str]) -> list[str]:
+    """Run the command in gVisor, from a bundle with mounts like those of a default jail."""
+    bundle = Path(tempfile.mkdtemp(prefix="jail-bench-", dir=site.top))
+    (bundle / "root").mkdir()
+    read_only = ["/usr", *_etc_mounts(site)]
+    for path in BESIDE_USR:
+        if os.path.islink(path):
+            (bundle / f"root{path}").symlink_to(os.readlink(path))
+        elif os.path.isdir(path):
+            read_only.append(path)
+    mounts = [("proc", "/proc", "rw"), ("tmpfs", "/tmp", "rw"), ("bind", str(site.workspace), "rw")]
+    mounts += [("bind", path, "ro") for path in read_only]
+    config = {
+        "ociVersion": "1.0.0",
+        "root": {"path": "root", "readonly": True},
+        "process": {"args": command, "env": [f"PATH={PATH}"], "cwd": str(site.workspace)},
+        "mounts": [
+            {"type": kind, "source": path, "destination": path, "options": [access]}
+            for kind, path, access in mounts
+        ],
+        "linux": {
+            "namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]
+        },
+    }
+    (bundle / "config.json").write_text(json.dumps(config))
+    argv = ["runsc", f"--root={bundle}/state", "--ignore-cgroups", "--network=none"]
+    if site.caller.uid != 0:
+        argv.append("--rootless")
+    return bare([*argv, "run", f"--bundle={bundle}", bundle.name])
+
+
+def floor(site: Site, command: Sequence[str]) -> list[str]:
+    """Run the command in bare namespaces: see floor.c."""
+    return [_compiled(site, "floor"), *command]
+
+
+def control(site: Site, mechanism: str, command: Sequence[str]) -> list[str]:
+    """Run the command under "seccomp" or "landlock" alone: see control.c."""
+    return [_compiled(site, "control"), mechanism, *command]
+
+
+def _compiled(site: Site, name: str) -> str:
+    program, source = site.top / name, site.top / f"{name}.c"
+    if not program.exists():
+        source.write_text(C_SOURCES[name])
+        process.run(bare(["cc", "-O2", "-static", "-D_GNU_SOURCE", f"-o{program}", str(source)]))
+    return str(program)
 
 
 def _etc_mounts(site: Site) -> list[str]:

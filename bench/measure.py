@@ -6,52 +6,95 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
-from .callers import Site
-
-Contenders = Mapping[str, Callable[[], object]]
-"""By name, functions that each do the same job once, and raise if it fails."""
-
-SetUp = Callable[[Site], AbstractContextManager[Contenders]]
-"""Prepares the contenders, and afterwards ends whatever it started for them."""
+from .callers import Site, as_caller
 
 WARM_UP_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Timing:
-    """One contender's wall time, in seconds."""
+class Slow:
+    """A contender that takes part in only one round of `every`."""
 
-    median: float
-    p99: float
-
-    @classmethod
-    def of(cls, samples: Sequence[float]) -> "Timing":
-        """Sum up samples. The percentile is by nearest rank, so it is a time that was seen."""
-        rank = math.ceil(len(samples) * 99 / 100)
-        return cls(median=statistics.median(samples), p99=sorted(samples)[rank - 1])
+    run: Callable[[], object]
+    every: int
 
 
-def measure(set_up: SetUp, rounds: int, pause: float, site: Site) -> dict[str, Timing]:
-    """Time every contender once a round, after some rounds of warm-up. Pauses are not timed."""
-    warm_up = math.ceil(rounds * WARM_UP_SHARE)
+@dataclass(frozen=True)
+class Absent:
+    """A contender that cannot run here."""
+
+    reason: str
+
+
+Contenders = Mapping[str, Callable[[], object] | Slow | Absent]
+"""By name, functions that each do the same job once, and raise if it fails."""
+
+SetUp = Callable[[Site], AbstractContextManager[Contenders]]
+"""Prepares the contenders, and afterwards ends whatever it started for them."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """What one scenario gave for one caller."""
+
+    #: By contender and then by quantity, such as "median". Times are in seconds.
+    figures: Mapping[str, Mapping[str, float]]
+    #: By contender, why it has no figures.
+    absent: Mapping[str, str] = field(default_factory=dict)
+
+    def ratio(self, name: str, baseline: str) -> float:
+        """Divide one median by another."""
+        return self.figures[name]["median"] / self.figures[baseline]["median"]
+
+    def added(self, name: str, baseline: str) -> float:
+        """Subtract one median from another."""
+        return self.figures[name]["median"] - self.figures[baseline]["median"]
+
+
+Run = Mapping[str, Mapping[str, Results]]
+"""A run of the benchmark, by scenario and then by caller."""
+
+
+def summarise(samples: Sequence[float]) -> dict[str, float]:
+    """Sum up samples. The percentile is by nearest rank, so it is a time that was seen."""
+    rank = math.ceil(len(samples) * 99 / 100)
+    p99 = sorted(samples)[rank - 1]
+    return {"median": statistics.median(samples), "p99": p99, "runs": len(samples)}
+
+
+def timed(set_up: SetUp, pause: float = 0) -> Callable[[Site, int], Results]:
+    """Make a scenario's measurement, which runs as the site's caller for a number of rounds."""
+    return lambda site, rounds: as_caller(site, partial(_measure, set_up, site, rounds, pause))
+
+
+def _measure(set_up: SetUp, site: Site, rounds: int, pause: float) -> Results:
     with set_up(site) as contenders:
-        samples = _sample(contenders, warm_up + rounds, pause)
-    return {name: Timing.of(times[warm_up:]) for name, times in samples.items()}
+        interleave(contenders, math.ceil(rounds * WARM_UP_SHARE), pause)
+        return interleave(contenders, rounds, pause)
 
 
-def _sample(contenders: Contenders, rounds: int, pause: float) -> dict[str, list[float]]:
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
-    order = list(contenders)
+def interleave(contenders: Contenders, rounds: int, pause: float = 0) -> Results:
+    """Time the contenders in turn, each after an untimed pause of that many seconds."""
+    absent = {name: each.reason for name, each in contenders.items() if isinstance(each, Absent)}
+    order = [
+        (name, each if isinstance(each, Slow) else Slow(each, every=1))
+        for name, each in contenders.items()
+        if not isinstance(each, Absent)
+    ]
+    samples: dict[str, list[float]] = {name: [] for name, _ in order}
     # The kernel frees namespaces after their process has gone, at the cost of whoever runs next.
     shuffle = random.Random(0).shuffle
-    for _ in range(rounds):
+    for number in range(rounds):
         shuffle(order)
-        for name in order:
+        for name, contender in order:
+            if number % contender.every:
+                continue
             if pause:
                 time.sleep(pause)
             start = time.perf_counter()
-            contenders[name]()
+            contender.run()
             samples[name].append(time.perf_counter() - start)
-    return samples
+    return Results({name: summarise(times) for name, times in samples.items()}, absent)

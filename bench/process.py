@@ -13,6 +13,12 @@ TIMEOUT_SECONDS = 60
 class CommandError(Exception):
     """A command did not succeed, so its time would mean nothing."""
 
+    @property
+    def reason(self) -> str:
+        """The first line that the command printed, or else what happened to it."""
+        what, *output = str(self).splitlines()
+        return output[0] if output else what.partition(": ")[0]
+
 
 def run(argv: Sequence[str]) -> bytes:
     """Run a program, named by its path, and return its stdout and stderr together.

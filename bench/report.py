@@ -1,14 +1,19 @@
 """Lays the results out as the Markdown that docs/performance.md shows."""
 
+import math
 import os
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from . import launchers, process
-from .measure import Timing
+from .measure import Results, Run
 from .scenarios import Scenario
+from .targets import TARGETS, Target
+
+NO_FIGURE = "n/a"
 
 
 def machine() -> str:
@@ -16,25 +21,70 @@ def machine() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor = model[1] if model else platform.machine()
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
-    peer = process.run(launchers.bare(["bwrap", "--version"])).decode().strip()
-    cores = len(os.sched_getaffinity(0))
-    return f"{processor}, {cores} cores; {system}, Linux {platform.release()}; {peer}."
+    peers = [process.run(launchers.bare(["bwrap", "--version"])).decode().strip()]
+    # Not from the programs: even `firejail --version` leaves mounts on the host.
+    for package in ("firejail", "runsc"):
+        with suppress(process.CommandError):
+            query = launchers.bare(["dpkg-query", "-Wf", "${source:Upstream-Version}", package])
+            peers.append(f"{package} {process.run(query).decode()}")
+    return (
+        f"{processor}, {len(os.sched_getaffinity(0))} cores, "
+        f"load {os.getloadavg()[0]:.1f} at the start;\n"
+        f"{system}, Linux {platform.release()};\n{', '.join(peers)}."
+    )
 
 
-def table(scenario: Scenario, rounds: int, timings: Mapping[str, Mapping[str, Timing]]) -> str:
-    """Lay out one scenario's timings, which are given by caller and then by contender."""
-    lines = [
-        f"{scenario.title}, {rounds:,} runs each:",
-        "",
-        f"| caller | launcher | median | 99th percentile | median / {scenario.baseline}"
-        f" | median - {scenario.baseline} |",
-        "| --- | --- | ---: | ---: | ---: | ---: |",
-    ]
-    for caller, by_contender in timings.items():
-        baseline = by_contender[scenario.baseline].median
-        lines += [
-            f"| {caller} | {name} | {timing.median * 1000:.2f} ms | {timing.p99 * 1000:.2f} ms"
-            f" | {timing.median / baseline:.2f} | {(timing.median - baseline) * 1000:+.2f} ms |"
-            for name, timing in by_contender.items()
+def table(scenario: Scenario, rounds: int, by_caller: Mapping[str, Results]) -> str:
+    """Lay out one scenario: a row for each contender, and its columns for each caller."""
+    headings = [""]
+    for caller in by_caller:
+        first, *rest = (column.heading for column in scenario.columns)
+        headings += [f"{caller}: {first}", *rest]
+    runs = {
+        name: figures.get("runs", rounds)
+        for results in sorted(by_caller.values(), key=lambda results: -len(results.figures))
+        for name, figures in results.figures.items()
+    }
+    rows = [
+        [name if count == rounds else f"{name} ({count:,} runs)"]
+        + [
+            column.cell(results, name) if name in results.figures else NO_FIGURE
+            for results in by_caller.values()
+            for column in scenario.columns
         ]
-    return "\n".join(lines)
+        for name, count in runs.items()
+    ]
+    notes = [
+        f'No figure for {name}, {caller}: "{reason}"'
+        for caller, results in by_caller.items()
+        for name, reason in results.absent.items()
+    ]
+    caption = scenario.title.format(f"{rounds:,}") + ":"
+    return "\n\n".join([caption, *([_markdown(headings, rows)] if rows else []), *notes])
+
+
+def targets(run: Run) -> str:
+    """Lay out the targets of the scenarios that ran, with the figures reached."""
+    callers = list(next(iter(run.values())))
+    rows = [
+        [
+            target.what,
+            f"{'≥' if target.at_least else '≤'} {target.write(target.bound)}",
+            *(_reached(target, run[target.scenario][caller]) for caller in callers),
+        ]
+        for target in TARGETS
+        if target.scenario in run
+    ]
+    return _markdown(["what", "target", *callers], rows) if rows else ""
+
+
+def _reached(target: Target, results: Results) -> str:
+    figure = target.figure(results) if results.figures else math.nan
+    if math.isnan(figure):
+        return NO_FIGURE
+    return target.write(figure) if target.holds(figure) else f"**{target.write(figure)}, missed**"
+
+
+def _markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["---:"] * (len(headings) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *rows))

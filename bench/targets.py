@@ -1,0 +1,131 @@
+"""The figures that jail aims for, each worked out from a scenario's results."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .columns import kilobytes, milliseconds
+from .measure import Results
+from .warm import COLD
+
+Figure = Callable[[Results], float]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on one figure."""
+
+    scenario: str
+    what: str
+    figure: Figure
+    bound: float
+    write: Callable[[float], str] = "{:.2f}".format
+    at_least: bool = False
+
+    def holds(self, figure: float) -> bool:
+        """Tell whether the figure is within the bound. One that is not a number is not."""
+        return figure >= self.bound if self.at_least else figure <= self.bound
+
+
+def _ratio(name: str, baseline: str) -> Figure:
+    return lambda results: results.ratio(name, baseline)
+
+
+def _added(name: str, baseline: str) -> Figure:
+    return lambda results: results.added(name, baseline)
+
+
+def _growth(large: str, small: str, baseline: str) -> Figure:
+    """Divide one added time by another. Where noise hides the smaller, there is no answer."""
+
+    def figure(results: Results) -> float:
+        unit = results.added(small, baseline)
+        return results.added(large, baseline) / unit if unit > 0 else math.nan
+
+    return figure
+
+
+def _work(scenario: str, what: str) -> Target:
+    ratio = _ratio("jail", "no jail")
+    return Target(scenario, f"{what} / no jail", ratio, 1.03, "{:.3f}".format)
+
+
+TARGETS = (
+    Target("start-up", "`jail run true` / bubblewrap", _ratio("jail", "bubblewrap"), 0.7),
+    Target(
+        "throughput",
+        "Jails per second, two at a time / bubblewrap",
+        _ratio("bubblewrap", "jail"),
+        1.4,
+        at_least=True,
+    ),
+    Target(
+        "idle",
+        "PSS of an idle supervisor and init",
+        lambda results: results.figures["jail"]["pss"],
+        400 * 1024,
+        kilobytes,
+    ),
+    Target(
+        "idle",
+        "Their share of a core",
+        lambda results: results.figures["jail"]["cpu"],
+        0.001,
+        "{:.3%}".format,
+    ),
+    _work("build", "A C build"),
+    _work("cpu", "A CPU-bound Python job"),
+    _work("files", "A file-heavy job"),
+    Target(
+        "scale",
+        "Time added by 1,000 grants / by 100",
+        _growth("1,000 grants", "100 grants", "default"),
+        12,
+    ),
+    Target(
+        "scale",
+        "Time added by 1,000 network rules / by 100",
+        _growth("1,000 network rules", "100 network rules", "default"),
+        12,
+    ),
+    Target(
+        "settings",
+        "Time added by `--profile py.ini`",
+        _added("`--profile py.ini`", "default"),
+        0.001,
+        milliseconds,
+    ),
+    Target(
+        "settings",
+        "Time added by `--allow-net`",
+        _added("`--allow-net`", "default"),
+        0.003,
+        milliseconds,
+    ),
+    # No slower, with room for noise.
+    Target(
+        "settings", "Start-up on 100,000 files / none", _ratio("100,000 files", "default"), 1.05
+    ),
+    Target("copy", "Start-up in copy mode / write mode", _ratio("copy", "write"), 1.5),
+    Target("copy", "The same on 100,000 files", _ratio("copy, 100,000 files", "write"), 1.5),
+    Target(
+        "diff",
+        "Time added to `jail diff` by 10,000 changes / by 1,000",
+        _growth("10,000 changed", "1,000 changed", "1 changed"),
+        12,
+    ),
+    Target(
+        "connection", "Time added to a connection", _added("jail", "no jail"), 0.0005, milliseconds
+    ),
+    Target("transfer", "A download / no jail", _ratio("jail", "no jail"), 2),
+    Target("python", "`jail.run` / bubblewrap", _ratio("jail.run", "bubblewrap"), 1),
+    Target(
+        "command",
+        "`Sandbox.commands.run` / no jail",
+        _ratio("`Sandbox.commands.run`", "no jail"),
+        1.5,
+    ),
+    Target("command", "`Pool.run` / no jail", _ratio("`Pool.run`", "no jail"), 1.5),
+    Target("code", f"`run_code` / {COLD}", _ratio("`run_code`", COLD), 0.02, "{:.3f}".format),
+    Target("code", f"`evaluate` / {COLD}", _ratio("`evaluate`", COLD), 0.125, "{:.3f}".format),
+)
