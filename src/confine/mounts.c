@@ -58,9 +58,9 @@ int mounts_idmap(int tree, int user_namespace)
 	               : set_attributes(tree, 0, attributes);
 }
 
-int mounts_attach(int tree, int target)
+int mounts_attach(int tree, int folder, const char *name)
 {
-	return (int)syscall(SYS_move_mount, tree, "", target, "",
+	return (int)syscall(SYS_move_mount, tree, "", folder, name,
 	                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 

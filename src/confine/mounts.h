@@ -24,8 +24,8 @@ int mounts_seal(int mount);
 /* Gives a detached tree the idmap of a user namespace. */
 int mounts_idmap(int tree, int user_namespace);
 
-/* Attaches a detached tree on a descriptor's file. */
-int mounts_attach(int tree, int target);
+/* Attaches a detached tree on a name in a folder, or on folder if it is empty. Follows no link. */
+int mounts_attach(int tree, int folder, const char *name);
 
 /* Fails unless the descriptor is the file that the plan saw. */
 int mounts_verify(int fd, const struct host_file *file, struct error *err);

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "confine/mounts.h"
 #include "confine/overlay.h"
+#include "confine/way.h"
 
 /* Holds the files that are mounted over others. */
 #define STAGE "run/jail"
@@ -22,51 +23,31 @@
 struct builder {
 	struct arena *arena;
 	struct rootfs *rootfs;
+	struct way way;
 	unsigned staged;
 };
 
-/* No link is followed on the way to a mount point, since the workspace may hold any. */
-static int open_inside(int folder, const char *path)
+/* Also closes what the way held open at the path itself, which a mount is about to cover. */
+static int enter_parent(struct builder *builder, const char *path)
 {
-	return fd_open(folder, path[0] ? path : ".", O_PATH | O_NOFOLLOW,
-	               RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-}
-
-/* Things are created only on the jail's own two file systems, never on the host's. */
-static bool is_own(const struct rootfs *rootfs, int folder)
-{
-	struct stat status;
-
-	return fstat(folder, &status) == 0 &&
-	       (status.st_dev == rootfs->root_device || status.st_dev == rootfs->scratch_device);
-}
-
-/* Opens the folder or file at an absolute path, and creates it and its parents if need be. */
-static int reach(struct builder *builder, const char *path, bool as_folder)
-{
-	auto_close int parent = -1;
-	int fd = open_inside(builder->rootfs->root, path + 1);
-
-	if (fd >= 0 || errno != ENOENT)
-		return fd;
-	parent = reach(builder, path_parent(builder->arena, path), true);
-	if (parent < 0)
-		return -1;
-	errno = ENOENT;
-	if (!is_own(builder->rootfs, parent) ||
-	    (as_folder ? mkdirat(parent, path_name(path), 0755)
-	               : mknodat(parent, path_name(path), S_IFREG | 0644, 0)) < 0)
-		return -1;
-	return open_inside(parent, path_name(path));
+	return way_enter(&builder->way, path_parent(builder->arena, path));
 }
 
 /* Attaches a detached tree, or passes on the failure to make it. Closes it. */
 static int attach(struct builder *builder, int new_tree, const char *path, bool as_folder)
 {
+	const struct way_folder *parent = &builder->way.here;
+	const char *name = path_name(path);
 	auto_close int tree = new_tree;
-	auto_close int target = tree < 0 ? -1 : reach(builder, path, as_folder);
 
-	return target < 0 ? -1 : mounts_attach(tree, target);
+	if (tree < 0 || enter_parent(builder, path) < 0)
+		return -1;
+	if (parent->own &&
+	    (as_folder ? mkdirat(parent->fd, name, 0755)
+	               : mknodat(parent->fd, name, S_IFREG | 0644, 0)) < 0 &&
+	    errno != EEXIST)
+		return -1;
+	return mounts_attach(tree, parent->fd, name);
 }
 
 /* Like mounts_copy, but read-only. */
@@ -86,15 +67,15 @@ static int write_file(int folder, const char *name, const char *content)
 
 static int add_entry(struct builder *builder, const struct node *node)
 {
-	auto_close int parent = reach(builder, path_parent(builder->arena, node->path), true);
+	const struct way_folder *parent = &builder->way.here;
 	const char *name = path_name(node->path);
 	const char *staged;
 
-	if (parent < 0)
+	if (enter_parent(builder, node->path) < 0)
 		return -1;
-	if (is_own(builder->rootfs, parent))
-		return node->kind == NODE_LINK ? symlinkat(node->text, parent, name)
-		                               : write_file(parent, name, node->text);
+	if (parent->own)
+		return node->kind == NODE_LINK ? symlinkat(node->text, parent->fd, name)
+		                               : write_file(parent->fd, name, node->text);
 	errno = EROFS;
 	staged = text_format(builder->arena, STAGE "/%u", builder->staged++);
 	if (node->kind == NODE_LINK || write_file(builder->rootfs->root, staged, node->text) < 0)
@@ -102,9 +83,15 @@ static int add_entry(struct builder *builder, const struct node *node)
 	return attach(builder, copy_read_only(builder->rootfs->root, staged), node->path, false);
 }
 
+/* Its folder in the scratch file system. */
+static const char *scratch_name(const struct builder *builder, const struct node *node)
+{
+	return text_format(builder->arena, "%zu", node->order);
+}
+
 static int add_scratch(struct builder *builder, const struct node *node)
 {
-	const char *name = text_format(builder->arena, "%u", builder->staged++);
+	const char *name = scratch_name(builder, node);
 
 	if (mkdirat(builder->rootfs->scratch, name,
 	            text_equal(node->path, JAIL_HOME) ? 0700 : 01777) < 0)
@@ -123,12 +110,14 @@ int rootfs_guard(int root, int target, enum node_kind kind)
 		tree = copy_read_only(target, "");
 	else if (fstat(target, &status) == 0)
 		tree = copy_read_only(root, S_ISDIR(status.st_mode) ? HIDDEN_FOLDER : HIDDEN_FILE);
-	return tree < 0 ? -1 : mounts_attach(tree, target);
+	return tree < 0 ? -1 : mounts_attach(tree, target, "");
 }
 
 static int add_guard(struct builder *builder, const struct node *node, struct error *err)
 {
-	auto_close int target = open_inside(builder->rootfs->root, node->path + 1);
+	auto_close int target = enter_parent(builder, node->path) < 0
+	                                ? -1
+	                                : way_open(builder->way.here.fd, path_name(node->path));
 
 	if (target >= 0 && node->source.path && !node->overlay &&
 	    mounts_verify(target, &node->source, err) < 0)
@@ -143,12 +132,10 @@ static int add_node(struct builder *builder, const struct node *node, int tree)
 {
 	static const char *const pts_options[] = { "ptmxmode", "0666",        "mode", "0620",
 		                                   "max",      TERMINALS_MAX, NULL };
-	auto_close int folder = -1;
 
 	switch (node->kind) {
 	case NODE_FOLDER:
-		folder = reach(builder, node->path, true);
-		return folder < 0 ? -1 : 0;
+		return way_enter(&builder->way, node->path);
 	case NODE_LINK:
 	case NODE_FILE:
 		return add_entry(builder, node);
@@ -199,8 +186,9 @@ static int lay_ground(struct builder *builder, uint64_t size)
 	auto_close int host = open("/", O_PATH | O_CLOEXEC);
 
 	rootfs->root = new_tmpfs(root_options, &rootfs->root_device);
-	if (host < 0 || rootfs->root < 0 || mounts_attach(rootfs->root, host) < 0)
+	if (host < 0 || rootfs->root < 0 || mounts_attach(rootfs->root, host, "") < 0)
 		return -1;
+	builder->way = way_begin(builder->arena, rootfs);
 	rootfs->scratch = new_tmpfs(scratch_options, &rootfs->scratch_device);
 	if (rootfs->scratch < 0 ||
 	    attach(builder, fcntl(rootfs->scratch, F_DUPFD_CLOEXEC, 0), "/tmp", true) < 0)
@@ -215,13 +203,13 @@ static int make_folders(int top, const char *path)
 {
 	auto_arena struct arena arena = { 0 };
 	struct strings names = text_split(&arena, path, "/");
-	auto_close int folder = open_inside(top, "");
+	auto_close int folder = way_open(top, "");
 
 	for_each(name, &names) {
 		auto_close int parent = take_fd(&folder);
 
 		mkdirat(parent, *name, 0755);
-		folder = open_inside(parent, *name);
+		folder = way_open(parent, *name);
 	}
 	return folder < 0 ? -1 : 0;
 }
@@ -237,12 +225,12 @@ static int add_overlay(struct builder *builder, const struct plan *plan, const s
 	if (layers < 0)
 		return -1;
 	if (attach(builder, fcntl(layers, F_DUPFD_CLOEXEC, 0), node->path, true) < 0 ||
-	    mounts_attach(lower, layers) < 0)
+	    mounts_attach(lower, layers, "") < 0)
 		return fail_errno(err, "cannot attach the layers of %s", node->path);
 	overlay = overlay_open(lower, layers, node->writable, err);
 	if (overlay < 0)
 		return -1;
-	if (mounts_attach(overlay, lower) < 0)
+	if (mounts_attach(overlay, lower, "") < 0)
 		return fail_errno(err, "cannot set up %s", node->path);
 	for_each(path, &plan->to_create)
 		if (make_folders(overlay, *path) < 0)
@@ -276,14 +264,16 @@ static int add_nodes(struct builder *builder, const struct plan *plan, struct so
 }
 
 /* Last, since other nodes are made in it. */
-static int finish_scratch(const struct rootfs *rootfs, const struct node *node)
+static int finish_scratch(const struct builder *builder, const struct node *node)
 {
-	auto_close int folder = open_inside(rootfs->root, node->path + 1);
+	if (!node->writable) {
+		auto_close int folder = way_open(builder->rootfs->root, node->path + 1);
 
-	if (!node->writable)
-		return mounts_seal(folder);
+		return folder < 0 ? -1 : mounts_seal(folder);
+	}
 	/* Set back, its time will tell whether the command has used it. */
-	utimensat(folder, ".", (struct timespec[]){ { 0, UTIME_OMIT }, { time(NULL) - 2, 0 } }, 0);
+	utimensat(builder->rootfs->scratch, scratch_name(builder, node),
+	          (struct timespec[]){ { 0, UTIME_OMIT }, { time(NULL) - 2, 0 } }, 0);
 	return 0;
 }
 
@@ -298,9 +288,10 @@ int rootfs_build(const struct plan *plan, struct sources *sources, struct rootfs
 		return fail_errno(err, "cannot mount a tmpfs");
 	if (add_nodes(&builder, plan, sources, err) < 0)
 		return -1;
+	way_end(&builder.way);
 	umask(callers_mask);
 	for_each(node, &plan->nodes)
-		if (node->kind == NODE_SCRATCH && finish_scratch(rootfs, node) < 0)
+		if (node->kind == NODE_SCRATCH && finish_scratch(&builder, node) < 0)
 			return fail_errno(err, "cannot protect %s", node->path);
 	if (mounts_seal(rootfs->root) < 0)
 		return fail_errno(err, "cannot make the root read-only");
