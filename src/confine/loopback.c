@@ -4,6 +4,7 @@
 #include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/rtnetlink.h>
+#include <sys/ioctl.h>
 
 #include "base/fd.h"
 #include "confine/netlink.h"
@@ -19,13 +20,10 @@ static int configure(struct netlink_batch *batch)
 
 int loopback_up(struct error *err)
 {
-	const struct ifinfomsg link = { .ifi_index = LOOPBACK_INDEX,
-		                        .ifi_flags = IFF_UP,
-		                        .ifi_change = IFF_UP };
-	struct netlink_batch batch = { 0 };
+	auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq link = { .ifr_name = "lo", .ifr_flags = IFF_UP };
 
-	netlink_add(&batch, RTM_NEWLINK, 0, &link, sizeof(link));
-	if (configure(&batch) < 0)
+	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &link) < 0)
 		return fail_errno(err, "cannot configure lo");
 	/* A container's /proc/sys is read-only; low ports then stay closed. */
 	if (file_put(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0 &&
@@ -39,10 +37,12 @@ static void turn_away_udp(int family)
 {
 	const struct fib_rule_hdr rule = { .family = (uint8_t)family,
 		                           .action = FR_ACT_UNREACHABLE };
-	struct netlink_batch batch = { 0 };
+	struct netlink_batch batch;
 
-	mnl_attr_put_u8(netlink_add(&batch, RTM_NEWRULE, NLM_F_CREATE, &rule, sizeof(rule)),
-	                FRA_IP_PROTO, IPPROTO_UDP);
+	if (netlink_begin(&batch) < 0)
+		return;
+	netlink_add(&batch, RTM_NEWRULE, NLM_F_CREATE, &rule, sizeof(rule));
+	netlink_put(&batch, FRA_IP_PROTO, &(uint8_t){ IPPROTO_UDP }, 1);
 	configure(&batch);
 }
 
@@ -63,16 +63,19 @@ int loopback_attract(int family, struct error *err)
 		.rtm_type = RTN_LOCAL,
 	};
 	size_t size = ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
-	struct netlink_batch batch = { 0 };
+	struct netlink_batch batch;
 	struct in6_addr address;
 
+	if (netlink_begin(&batch) < 0)
+		return fail_errno_hint(err, "install libmnl0 (Debian, Ubuntu) or libmnl (Fedora)",
+		                       "cannot load libmnl, which network rules need");
 	inet_pton(family, ipv4 ? LOOPBACK_IPV4 : LOOPBACK_IPV6, &address);
 	/* First, since until there is a rule the kernel keeps its local and main tables as one. */
 	turn_away_udp(family);
-	mnl_attr_put(netlink_add(&batch, RTM_NEWADDR, NLM_F_CREATE, &own, sizeof(own)), IFA_LOCAL,
-	             size, &address);
-	mnl_attr_put_u32(netlink_add(&batch, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof(route)),
-	                 RTA_OIF, LOOPBACK_INDEX);
-	mnl_attr_put(batch.last, RTA_PREFSRC, size, &address);
+	netlink_add(&batch, RTM_NEWADDR, NLM_F_CREATE, &own, sizeof(own));
+	netlink_put(&batch, IFA_LOCAL, &address, size);
+	netlink_add(&batch, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof(route));
+	netlink_put(&batch, RTA_OIF, &own.ifa_index, sizeof(own.ifa_index));
+	netlink_put(&batch, RTA_PREFSRC, &address, size);
 	return configure(&batch) < 0 ? fail_errno(err, "cannot route to lo") : 0;
 }
