@@ -7,6 +7,9 @@
 
 #define LINKS_MAX 40 /* as in the kernel */
 
+/* Its identity is filled in only if a way ends there. */
+static const struct host_file root = { .path = "/", .mode = S_IFDIR };
+
 int lookup_file(const char *path, struct host_file *file)
 {
 	struct stat status;
@@ -45,23 +48,32 @@ static int step(struct arena *arena, const char **rest, struct lookup *lookup, i
 		return -1;
 	vector_push(arena, &lookup->steps, { next, link });
 	*rest = text_format(arena, "%s%s", link, after);
-	return link[0] == '/' ? lookup_file("/", &lookup->file) : 0;
+	if (link[0] == '/')
+		lookup->file = root;
+	return 0;
 }
 
-int lookup_path(struct arena *arena, const char *path, struct lookup *lookup)
+int lookup_from(struct arena *arena, const struct host_file *folder, const char *path,
+                struct lookup *lookup)
 {
 	int links = 0;
 
-	*lookup = (struct lookup){ .file.path = "/", .missing = path };
-	if (lookup_file("/", &lookup->file) < 0)
-		return -1;
+	*lookup = (struct lookup){ .file = *folder };
 	for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
 		lookup->missing = path;
 		if (step(arena, &path, lookup, &links) < 0)
 			return -1;
 	}
+	lookup->missing = "";
+	if (lookup->file.path == root.path && lookup_file("/", &lookup->file) < 0)
+		return -1;
 	lookup->missing = NULL;
 	return 0;
+}
+
+int lookup_path(struct arena *arena, const char *path, struct lookup *lookup)
+{
+	return lookup_from(arena, &root, path, lookup);
 }
 
 const char *lookup_destination(struct arena *arena, const struct lookup *lookup)

@@ -35,7 +35,6 @@ static const char *const host_paths[] = {
 	"/etc/ca-certificates/extracted",
 	"/var/lib/ca-certificates",
 	/* What Debian's Maven and matplotlib link to. */
-
 	"/etc/maven/m2.conf",
 	"/etc/maven/logging",
 	"/etc/matplotlibrc",
@@ -67,12 +66,25 @@ static const struct node own_nodes[] = {
 	{ .kind = NODE_SCRATCH, .path = JAIL_HOME, .writable = true },
 };
 
-static void add_host_path(struct plan *plan, const char *path)
+/* Neighbours in the list share a folder, which is looked up once. */
+struct host_folder {
+	const char *path;
+	struct lookup lookup;
+};
+
+static void add_host_path(struct plan *plan, struct host_folder *folder, const char *path)
 {
+	const char *parent = path_parent(plan->arena, path);
 	struct lookup lookup;
 
-	if (access(path, F_OK) < 0 || lookup_path(plan->arena, path, &lookup) < 0)
+	if (!text_equal(parent, folder->path)) {
+		folder->path = parent;
+		lookup_path(plan->arena, parent, &folder->lookup);
+	}
+	if (folder->lookup.missing ||
+	    lookup_from(plan->arena, &folder->lookup.file, path_name(path), &lookup) < 0)
 		return;
+	nodes_add_way(plan, &folder->lookup);
 	nodes_add_way(plan, &lookup);
 	nodes_add(plan, (struct node){ .kind = NODE_BIND,
 	                               .path = lookup.file.path,
@@ -82,15 +94,16 @@ static void add_host_path(struct plan *plan, const char *path)
 
 void system_add_host(struct plan *plan)
 {
+	struct host_folder folder = { .path = "" };
 	struct strings names = { 0 };
 
 	for_each_of(path, host_paths)
-		add_host_path(plan, *path);
+		add_host_path(plan, &folder, *path);
 	/* Java and Python put their version in the name. */
 	file_list(plan->arena, AT_FDCWD, "/etc", &names);
 	for_each(name, &names)
 		if (text_after(*name, "java") || text_after(*name, "python3."))
-			add_host_path(plan, path_join(plan->arena, "/etc", *name));
+			add_host_path(plan, &folder, path_join(plan->arena, "/etc", *name));
 }
 
 static void add_identity(struct plan *plan)

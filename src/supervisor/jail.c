@@ -227,7 +227,7 @@ void jail_destroy(struct jail *jail, struct report *report)
 	const struct limits *limits = &jail->limits;
 	struct rusage usage = { 0 };
 
-	jail->scratch_used = scratch_was_used(jail);
+	jail->scratch_used = report->exit_code != 0 && scratch_was_used(jail);
 	sentry_release(&jail->sentry);
 	fd_close(&jail->names);
 	if (jail->pid > 0) {

@@ -25,7 +25,7 @@ struct jail {
 	int pidfd;
 	int channel;
 	int root;          /* -1 until init is ready */
-	bool scratch_used; /* known once the jail is destroyed */
+	bool scratch_used; /* known once a jail whose command failed is destroyed */
 };
 
 /* Starts init, which goes on building. Call jail_destroy afterwards even if this fails. */
