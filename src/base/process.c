@@ -20,6 +20,17 @@ int process_signal(int pidfd, int number)
 	return (int)syscall(SYS_pidfd_send_signal, pidfd, number, NULL, 0);
 }
 
+/* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn can run no code of ours. */
+pid_t process_run_borrowing(int (*function)(void *context), void *context)
+{
+	pid_t pid = vfork();
+
+	if (pid == 0)
+		_exit(function(context));
+	return pid;
+}
+/* NOLINTEND(clang-analyzer-*fork) */
+
 int process_wait(pid_t pid)
 {
 	int status;

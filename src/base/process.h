@@ -15,6 +15,12 @@ int process_open(pid_t pid);
 /* Sends a signal through a pidfd. */
 int process_signal(int pidfd, int number);
 
+/*
+ * Runs a function in a child that borrows this process's memory, which costs far less than a copy.
+ * Returns the child's pid once it has executed or ended, or -1. The result is its exit status.
+ */
+pid_t process_run_borrowing(int (*function)(void *context), void *context);
+
 /* Waits for a child, through interruptions. Returns its wait status, or -1. */
 int process_wait(pid_t pid);
 

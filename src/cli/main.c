@@ -1,6 +1,8 @@
 /* Picks the command and hands it its arguments. */
 #include "config.h"
 
+#include <signal.h>
+
 #include "base/fd.h"
 #include "base/spelling.h"
 #include "cli/arguments.h"
@@ -43,14 +45,14 @@ static int invoke(const struct command *command, char *const *words, struct invo
 	return command->run(invocation);
 }
 
-int main(int argc, char **argv)
+static int dispatch(struct arena *arena, int argc, char **argv)
 {
-	auto_arena struct arena arena = { 0 };
-	struct invocation invocation = { .arena = &arena,
+	struct invocation invocation = { .arena = arena,
 		                         .title = { argv, environ },
 		                         .caller = getppid() };
 
-	if (open_standard_streams() < 0)
+	/* An ignored SIGCHLD is inherited, and would leave no child to wait for. */
+	if (open_standard_streams() < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
 		return EXIT_REFUSED;
 	if (argc < 2) {
 		cli_say("no command was given\njail run CMD runs a program; jail --help lists the "
@@ -64,9 +66,17 @@ int main(int argc, char **argv)
 			return invoke(*command, argv + 2, &invocation);
 		if (argc > 2 && text_equal(argv[1], "help") &&
 		    text_equal(argv[2], (*command)->name))
-			return cli_print(help_command(&arena, *command), 0);
+			return cli_print(help_command(arena, *command), 0);
 	}
 	if (text_among(argv[1], "--help -h help"))
-		return cli_print(help_overview(&arena), 0);
+		return cli_print(help_overview(arena), 0);
 	return unknown_command(argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+	struct arena arena = { 0 };
+
+	/* Nothing is buffered, and tidying up would only keep the caller waiting. */
+	_exit(dispatch(&arena, argc, argv));
 }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #define WAIT_KILLABLE_RECV (1U << 5) /* Linux 5.19 */
-#define SHORT_JUMP_MAX 255
 
 /* The kernel ignores the data of a trap, so it can hold the errno for filter_install. */
 #define TRAP(error) (SECCOMP_RET_USER_NOTIF | (error))
@@ -13,16 +12,21 @@
 #define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
 #define IF_EQUAL(value, skip_if, skip_else) \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, skip_if, skip_else)
+#define IF_AT_LEAST(value, skip_if, skip_else) \
+	BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, value, (uint8_t)(skip_if), (uint8_t)(skip_else))
 #define JUMP(distance) BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(distance))
 
 #define PASS_CHECK_LENGTH 6
+/* Of one search, so that every test reaches the fates with a conditional jump's eight bits. */
+#define SEARCH_RANGES_MAX 240
 
 enum fate {
 	FATE_ABSENT,
 	FATE_ALLOW,
 	FATE_TRAP,
 	FATE_PASS_ONLY,
-	FATE_BY_ARGUMENTS
+	FATE_BY_ARGUMENTS,
+	FATE_COUNT
 };
 
 /* The numbers from first up to the next range's. The last range has x32's numbers too. */
@@ -44,7 +48,8 @@ static enum fate fate_of(const struct syscall_policy *policy, const char *held,
 
 	if (verdict.allowed && !text_among(call->name, held))
 		return call->has_rules ? FATE_BY_ARGUMENTS : FATE_ALLOW;
-	if (call->number == SYS_execve || call->number == SYS_sendmsg)
+	if (call->number == SYS_execve || call->number == SYS_sendmsg ||
+	    call->number == SYS_prlimit64)
 		return FATE_PASS_ONLY;
 	return call->group->stance >= STANCE_ABSENT ? FATE_ABSENT : FATE_TRAP;
 }
@@ -61,12 +66,9 @@ static size_t find_ranges(const enum fate *fates, struct range *ranges)
 
 static size_t search_length(size_t ranges)
 {
-	size_t lower;
-
-	if (ranges <= 1)
-		return 1;
-	lower = search_length(ranges / 2);
-	return 1 + (lower > SHORT_JUMP_MAX) + lower + search_length(ranges - ranges / 2);
+	if (ranges <= SEARCH_RANGES_MAX)
+		return ranges - 1 + FATE_COUNT;
+	return 2 + search_length(ranges / 2) + search_length(ranges - ranges / 2);
 }
 
 static void emit(struct layout *layout, struct sock_filter instruction)
@@ -74,9 +76,15 @@ static void emit(struct layout *layout, struct sock_filter instruction)
 	vector_push(layout->arena, &layout->filter, instruction);
 }
 
+/* What the next instruction must skip to reach that place. */
+static size_t distance_to(const struct layout *layout, size_t place)
+{
+	return place - layout->filter.count - 1;
+}
+
 static void emit_fate(struct layout *layout, enum fate fate)
 {
-	size_t to_pass_check = layout->pass_check - layout->filter.count - 1;
+	size_t to_pass_check = distance_to(layout, layout->pass_check);
 	const struct sock_filter instructions[] = {
 		[FATE_ABSENT] = RETURN(SECCOMP_RET_ERRNO | ENOSYS),
 		[FATE_ALLOW] = RETURN(SECCOMP_RET_ALLOW),
@@ -88,24 +96,35 @@ static void emit_fate(struct layout *layout, enum fate fate)
 	emit(layout, instructions[fate]);
 }
 
+/* Emits count - 1 tests. Where one range is left, a test jumps to its fate in the row at fates. */
+static void emit_tests(struct layout *layout, const struct range *ranges, size_t count,
+                       size_t fates)
+{
+	size_t half = count / 2;
+	size_t to_lower, to_upper;
+
+	if (count == 1)
+		return;
+	to_lower = half == 1 ? distance_to(layout, fates + ranges[0].fate) : 0;
+	to_upper = count - half == 1 ? distance_to(layout, fates + ranges[half].fate) : half - 1;
+	emit(layout, (struct sock_filter)IF_AT_LEAST(ranges[half].first, to_upper, to_lower));
+	emit_tests(layout, ranges, half, fates);
+	emit_tests(layout, ranges + half, count - half, fates);
+}
+
+/* There are always two ranges or more. The kernel's time to load a filter goes with its length. */
 static void emit_search(struct layout *layout, const struct range *ranges, size_t count)
 {
 	size_t half = count / 2;
-	size_t lower = search_length(half);
-	struct sock_filter test =
-	        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, ranges[half].first, (uint8_t)lower, 0);
 
-	if (count == 1) {
-		emit_fate(layout, ranges->fate);
+	if (count <= SEARCH_RANGES_MAX) {
+		emit_tests(layout, ranges, count, layout->filter.count + count - 1);
+		for (enum fate fate = 0; fate < FATE_COUNT; fate++)
+			emit_fate(layout, fate);
 		return;
 	}
-	if (lower > SHORT_JUMP_MAX) {
-		test.jt = 0;
-		test.jf = 1;
-	}
-	emit(layout, test);
-	if (lower > SHORT_JUMP_MAX)
-		emit(layout, (struct sock_filter)JUMP(lower));
+	emit(layout, (struct sock_filter)IF_AT_LEAST(ranges[half].first, 0, 1));
+	emit(layout, (struct sock_filter)JUMP(search_length(half)));
 	emit_search(layout, ranges, half);
 	emit_search(layout, ranges + half, count - half);
 }

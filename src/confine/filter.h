@@ -29,8 +29,9 @@ extern const size_t filter_argument_length;
 
 /*
  * Lays out the filter for a policy. To hand over its listener and start the program, the launching
- * process needs sendmsg and execve whatever the policy says. These two, which take three arguments,
- * are let through when their sixth is pass: a random number that execve leaves no copy of.
+ * process needs sendmsg, prlimit64 and execve whatever the policy says. These, which take at most
+ * four arguments, are let through when their sixth is pass: a random number that execve leaves no
+ * copy of.
  */
 struct filter filter_build(struct arena *arena, const struct syscall_policy *policy, uint64_t pass);
 

@@ -10,8 +10,6 @@
 #include "base/path.h"
 #include "policy/environment.h"
 
-#define CHILD_STACK (64 * KIB)
-
 struct launch {
 	struct init *init;
 	struct start *start;
@@ -136,7 +134,7 @@ static int restore_file_limit(struct launch *launch, struct error *err)
 {
 	const struct rlimit *callers = &launch->init->orders.open_files;
 
-	return setrlimit(RLIMIT_NOFILE, callers) < 0
+	return syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, callers, NULL, 0, launch->init->pass) < 0
 	               ? fail_errno(err, "cannot restore RLIMIT_NOFILE")
 	               : 0;
 }
@@ -164,9 +162,10 @@ static step *const ordinary_steps[] = {
 	keep_to_cpus,
 	enter_folder,
 	place_descriptors,
-	restore_file_limit,
-	/* Last: the policy may refuse any call that the steps above make. */
+	/* The policy may refuse any call that the steps above make. */
 	install_filter,
+	/* The limit also bounds a user's descriptors in flight, so the listener goes first. */
+	restore_file_limit,
 	NULL,
 };
 
@@ -241,16 +240,10 @@ static int become_command(void *context)
 	_exit(EXIT_FAILURE);
 }
 
-/* Returns once the child has executed or ended. */
-static pid_t spawn(struct launch *launch)
-{
-	_Alignas(16) char stack[CHILD_STACK];
-
-	return clone(become_command, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD,
-	             launch);
-}
-
-/* Likewise. A parent that waited so long in vfork would count toward the host's load. */
+/*
+ * Returns once the child has executed or ended. A parent that waited so long in vfork would count
+ * toward the host's load.
+ */
 static pid_t spawn_standby(struct launch *launch)
 {
 	auto_close int news = -1;
@@ -281,7 +274,8 @@ pid_t launch_command(struct init *init, uint32_t id, struct start *start, pid_t 
 
 	if (start->terminal.wanted && open_terminal(&launch, err) < 0)
 		return -1;
-	pid = start->standby ? spawn_standby(&launch) : spawn(&launch);
+	pid = start->standby ? spawn_standby(&launch)
+	                     : process_run_borrowing(become_command, &launch);
 	if (pid < 0 || tell(&launch, MESSAGE_STARTED, keeper ?: pid, -1) < 0)
 		return fail_errno_hint(err, errno == EAGAIN ? "raise --pids-limit" : "",
 		                       "cannot start a process for the command");

@@ -10,8 +10,8 @@
 #define PIDS_MIN 32
 
 /* What it calls under the command's filter, before execve. */
-static const char *const calls[] = { "recvmsg", "read",  "write", "brk",  "mmap",     "munmap",
-	                             "chdir",   "fcntl", "dup2",  "dup3", "prlimit64" };
+static const char *const calls[] = { "recvmsg", "read",  "write", "brk",  "mmap",
+	                             "munmap",  "chdir", "fcntl", "dup2", "dup3" };
 
 void standby_schedule(struct standby *standby, const struct policy *policy)
 {

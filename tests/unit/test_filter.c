@@ -67,7 +67,7 @@ static uint32_t wanted_action(const struct syscall_policy *policy, const struct 
 		rule = syscalls_rule(call, arguments);
 		return rule ? TRAP(rule->error) : ALLOW;
 	}
-	if (text_among(call->name, "execve sendmsg") && arguments[5] == PASS)
+	if (text_among(call->name, "execve sendmsg prlimit64") && arguments[5] == PASS)
 		return ALLOW;
 	if (call->group->stance == STANCE_ABSENT || call->group->stance == STANCE_SEALED)
 		return ABSENT;
