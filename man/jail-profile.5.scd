@@ -32,7 +32,8 @@ empty value clears it. Whatever their order, *hide*, *protect* and *deny* beat a
 grant.
 
 *jail check* prints the result as a profile. *SECURITY.md*, installed with the
-documentation, says where the protection of each setting ends.
+documentation, says where the protection of each setting ends, and
+_docs/bounds.md_ how large a policy may be.
 
 # SYNTAX
 
@@ -140,8 +141,7 @@ A URL is read as its host and port. One with a path or a user is an error.
 
 A name that leads to a loopback, private or link-local address is refused,
 unless a rule covers that address too, or *hosts* gives it. Cloud metadata
-services are always refused. _docs/network.md_, installed with the
-documentation, has the rest.
+services are always refused. _docs/network.md_ has the rest.
 
 # APPROVAL RULES
 
@@ -207,13 +207,6 @@ Some allowed calls are refused for their arguments. No setting allows:
 The socket families that work are Unix, IPv4, IPv6 and route netlink.
 
 ; describe: syscall-groups
-# BOUNDS
-
-- A profile has at most 1 MiB.
-- A policy is made of at most 256 profiles, at most 16 levels deep.
-- A list has at most 10000 items.
-- A path has at most 4095 bytes, and a host name 64.
-
 # SEE ALSO
 
 *jail*(1), *jail-service*(7), *syscalls*(2)

@@ -52,8 +52,8 @@ cleared by an empty value. A flag cannot be abbreviated.
 
 ; describe: options
 Two of these serve programs that start *jail*. *--args-fd* keeps words off the
-command line, which other users can read. It comes last, once, and takes up to
-16 MiB. *--control-fd* takes a socket, on which each byte is a signal's number.
+command line, which other users can read. It comes last, and once.
+*--control-fd* takes a socket, on which each byte is a signal's number.
 Together with *--report-fd*, it leaves a failure to start to the report, and
 *jail* prints nothing about it.
 

@@ -1,10 +1,13 @@
 #include "cli/arguments.h"
 
+#include <poll.h>
+
 #include "base/fd.h"
 #include "base/spelling.h"
 #include "policy/items.h"
 
 #define WORDS_BYTES_MAX (16 * MIB)
+#define MISTAKES_MAX 16
 
 struct parser {
 	const struct command *command;
@@ -64,13 +67,27 @@ static int add_setting(struct invocation *invocation, const struct flag *flag, c
 	struct origin origin = { flag->name, 0 };
 	struct items items;
 
-	if (items_from_flag(invocation->arena, flag->setting, argument, &items, err) < 0)
+	if (items_from_flag(invocation->arena, flag->setting, argument, &items, err) < 0 ||
+	    settings_check_count(invocation->settings.count + items.texts.count, err) < 0)
 		return fail_at(err, origin);
 	if (items.texts.count == 0)
 		vector_push(invocation->arena, &items.texts, "");
 	for_each(item, &items.texts)
 		vector_push(invocation->arena, &invocation->settings,
 		            { flag->setting, *item, origin });
+	return 0;
+}
+
+static int read_to_end(int fd, struct buffer *bytes, struct error *err)
+{
+	while (fd_read_all(fd, WORDS_BYTES_MAX, bytes) < 0) {
+		if (errno == EFBIG)
+			return fail_hint(err, "pass large data in a file or on standard input",
+			                 "--args-fd: the words are larger than 16 MiB");
+		if (errno != EAGAIN)
+			return fail_errno(err, "--args-fd: cannot read descriptor %d", fd);
+		poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, -1);
+	}
 	return 0;
 }
 
@@ -84,10 +101,9 @@ static int read_words(struct parser *parser, const char *argument, struct error 
 	if (parser->has_read_words || *parser->next)
 		return fail_hint(err, "give it once, as the last flag",
 		                 "nothing may follow --args-fd");
-	if (cli_parse_fd(OPTION_ARGS_FD, argument, &fd, err) < 0)
+	if (cli_parse_fd(OPTION_ARGS_FD, argument, &fd, err) < 0 ||
+	    read_to_end(fd, &bytes, err) < 0)
 		return -1;
-	if (fd_read_all(fd, WORDS_BYTES_MAX, &bytes) < 0)
-		return fail_errno(err, "--args-fd: cannot read descriptor %d", fd);
 	if (fd > STDERR_FILENO)
 		close(fd);
 	for (const char *word = bytes.data; word < bytes.data + bytes.length;
@@ -134,20 +150,28 @@ static int parse_long(struct parser *parser, const char *word, struct error *err
 	return unknown_flag(parser, name, err);
 }
 
+static const struct flag *find_letter(const struct parser *parser, char letter)
+{
+	for_each(flag, &parser->flags)
+		if (flag->letter == letter)
+			return flag;
+	return NULL;
+}
+
 static int parse_short(struct parser *parser, const char *letters, struct error *err)
 {
-	const char *rest = letters + 1;
+	for (; *letters; letters++) {
+		const struct flag *flag = find_letter(parser, *letters);
+		const char *rest = letters + 1;
 
-	for_each(flag, &parser->flags) {
-		if (flag->letter != letters[0])
-			continue;
+		if (!flag)
+			return unknown_flag(parser, (char[]){ '-', *letters, '\0' }, err);
 		if (flag->placeholder)
 			return apply(parser, flag, *rest ? rest + (*rest == '=') : NULL, err);
 		if (apply(parser, flag, NULL, err) < 0)
 			return -1;
-		return *rest ? parse_short(parser, rest, err) : 0;
 	}
-	return unknown_flag(parser, (char[]){ '-', letters[0], '\0' }, err);
+	return 0;
 }
 
 static bool is_flag(const char *word)
@@ -162,28 +186,28 @@ int arguments_parse(const struct command *command, char *const *words,
 		                 (const char *const *)words, invocation };
 	bool flags_ended = false;
 	struct error later;
-	int result = 0;
+	int mistakes = 0;
 
-	while (*parser.next) {
+	while (*parser.next && mistakes < MISTAKES_MAX) {
 		const char *word = *parser.next++;
-		struct error *first = result == 0 ? err : &later;
+		struct error *first = mistakes == 0 ? err : &later;
 
 		if (!flags_ended && text_equal(word, "--")) {
 			flags_ended = true;
 		} else if (!flags_ended && is_flag(word)) {
 			if ((word[1] == '-' ? parse_long(&parser, word, first)
 			                    : parse_short(&parser, word + 1, first)) < 0)
-				result = -1;
+				mistakes++;
 		} else {
 			vector_push(invocation->arena, &invocation->operands, word);
 			flags_ended |= command->wraps_command &&
 			               invocation->operands.count > command->own_operands;
 		}
 	}
-	if (result == 0 && invocation->operands.count > 0 && command->operands[0] == '\0') {
+	if (mistakes == 0 && invocation->operands.count > 0 && command->operands[0] == '\0') {
 		error_set(err, 0, "", "unexpected word \"%s\"", invocation->operands.items[0]);
 		return fail_remedy(err, "jail %s takes only flags%s", command->name,
 		                   command->takes_settings ? "; a profile needs --profile" : "");
 	}
-	return result;
+	return mistakes == 0 ? 0 : -1;
 }

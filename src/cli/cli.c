@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/fd.h"
 #include "base/unicode.h"
@@ -73,12 +74,16 @@ void cli_say(const char *format, ...)
 	struct buffer output = buffer_new(&arena);
 	struct strings lines;
 	va_list arguments;
-	char text[8192];
+	char *text;
+	int length;
 
 	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
+	length = vasprintf(&text, format, arguments);
 	va_end(arguments);
-	lines = text_split(&arena, unicode_printable(&arena, text, strlen(text), "\n"), "\n");
+	if (length < 0)
+		abort();
+	lines = text_split(&arena, unicode_printable(&arena, text, (size_t)length, "\n"), "\n");
+	free(text);
 	for_each(line, &lines)
 		buffer_format(&output, "jail: %s\n", *line);
 	fd_write_all(STDERR_FILENO, output.data, output.length);

@@ -7,6 +7,8 @@
 #include "supervisor/server.h"
 #include "supervisor/signals.h"
 
+#define LISTENER_REMEDY "pass a Unix stream socket that listens"
+
 struct starter {
 	struct job job;
 	const char *name; /* NULL with --listen-fd */
@@ -44,11 +46,18 @@ static void on_ended(void *context, struct report *report)
 	starter->status = job_deliver(&starter->job, report_json(report));
 }
 
+static bool has_option(int socket, int option, int wanted)
+{
+	int value;
+
+	return getsockopt(socket, SOL_SOCKET, option, &value, &(socklen_t){ sizeof(value) }) == 0 &&
+	       value == wanted;
+}
+
 static int take_listener(struct starter *starter, struct error *err)
 {
 	const struct invocation *invocation = starter->job.invocation;
 	const char *given = cli_option(invocation, OPTION_LISTEN_FD);
-	int listening = 0;
 
 	if (invocation->operands.count != (given ? 0 : 1))
 		return fail_hint(err, "write jail start NAME [OPTION...], then jail exec NAME CMD",
@@ -60,11 +69,14 @@ static int take_listener(struct starter *starter, struct error *err)
 	}
 	if (cli_parse_fd(OPTION_LISTEN_FD, given, &starter->listener, err) < 0)
 		return -1;
-	getsockopt(starter->listener, SOL_SOCKET, SO_ACCEPTCONN, &listening,
-	           &(socklen_t){ sizeof(listening) });
-	return listening ? 0
-	                 : fail_hint(err, "pass a Unix stream socket that listens",
-	                             "--listen-fd: descriptor %s does not listen", given);
+	if (!has_option(starter->listener, SO_ACCEPTCONN, 1))
+		return fail_hint(err, LISTENER_REMEDY, "--listen-fd: descriptor %s does not listen",
+		                 given);
+	if (!has_option(starter->listener, SO_DOMAIN, AF_UNIX) ||
+	    !has_option(starter->listener, SO_TYPE, SOCK_STREAM))
+		return fail_hint(err, LISTENER_REMEDY,
+		                 "--listen-fd: descriptor %s is another kind of socket", given);
+	return 0;
 }
 
 static int watch_caller(const struct starter *starter, int *pidfd, struct error *err)

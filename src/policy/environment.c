@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "policy/repeats.h"
+
 struct verdict environment_decide(const struct env_policy *policy, const char *name)
 {
 	for_each(pattern, &policy->allow)
@@ -33,4 +35,9 @@ void environment_put(struct arena *arena, struct strings *env, const char *varia
 		*earlier = variable;
 	else
 		vector_push(arena, env, variable);
+}
+
+void environment_settle(struct strings *env)
+{
+	repeats_drop(env, '=');
 }

@@ -71,7 +71,8 @@ int host_parse(const char *text, struct host *host, struct error *err)
 	}
 	if (length > HOST_NAME_LENGTH_MAX)
 		return fail_hint(err, "check that commas stand between the hosts",
-		                 "the host \"%.40s...\" is too long", text);
+		                 "the host \"%.40s...\" is too long: more than %d bytes", text,
+		                 HOST_NAME_LENGTH_MAX);
 	*host = (struct host){ 0 };
 	for (size_t i = 0; i < length; i++)
 		host->name[i] = (char)tolower((unsigned char)text[i]);

@@ -131,7 +131,8 @@ static int split(struct scanner *scanner, struct items *items, struct error *err
 {
 	*items = (struct items){ 0 };
 	while (!at_line_end(scanner)) {
-		if (read_item(scanner, items, err) < 0)
+		if (read_item(scanner, items, err) < 0 ||
+		    settings_check_count(items->texts.count, err) < 0)
 			return -1;
 		items->open = !at_line_end(scanner);
 		if (items->open)

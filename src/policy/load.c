@@ -9,6 +9,7 @@
 
 #define DEPTH_MAX 16
 #define PROFILES_MAX 256
+#define BYTES_MAX (4 * MIB)
 
 /* A cloned repository or a jailed command may have planted a file under one of these names. */
 #define SHIPPED_NAMES "default py node deno build server agent pure"
@@ -26,7 +27,10 @@ struct loader {
 	struct error *err;
 	bool ignore_lookalikes;
 	const char *lookalike; /* a file that was loaded under a shipped profile's name */
-	unsigned loaded;
+	/* What has been loaded so far. A profile counts each time that it is named. */
+	struct tally {
+		size_t profiles, bytes, values;
+	} tally;
 	/* Read once, since a pipe cannot be read again. */
 	struct {
 		vector_of(struct profile_source);
@@ -111,10 +115,16 @@ static int check_chain(struct loader *loader, const struct profile_source *sourc
 			return fail_hint(loader->err, "remove one of these extends",
 			                 "the profiles extend each other in a cycle: %s", cycle);
 	}
-	if ((child && child->depth == DEPTH_MAX) || ++loader->loaded > PROFILES_MAX)
-		return fail_hint(loader->err, "merge some of them",
-		                 "more than %d profiles, or more than %d levels of extends",
-		                 PROFILES_MAX, DEPTH_MAX);
+	if (child && child->depth == DEPTH_MAX)
+		return fail_hint(loader->err, "merge some of the profiles",
+		                 "more than %d levels of extends", DEPTH_MAX);
+	if (++loader->tally.profiles > PROFILES_MAX)
+		return fail_hint(loader->err, "merge some of them", "more than %d profiles",
+		                 PROFILES_MAX);
+	loader->tally.bytes += source->length;
+	if (loader->tally.bytes > BYTES_MAX)
+		return fail_hint(loader->err, "name each profile once, and use broader items",
+		                 "the profiles together are larger than 4 MiB");
 	return 0;
 }
 
@@ -125,6 +135,8 @@ static int apply(struct loader *loader, const struct assignments *assignments,
 	for_each(assignment, assignments) {
 		struct profile_source source;
 
+		if (settings_check_count(++loader->tally.values, loader->err) < 0)
+			return fail_at(loader->err, assignment->origin);
 		if (!setting_is_extends(assignment->setting) ||
 		    (chain && assignment->text[0] == '\0'))
 			continue;
@@ -162,10 +174,14 @@ static int load(struct loader *loader, const struct assignments *flags, struct p
 
 	*policy = (struct policy){ 0 };
 	loader->policy = policy;
-	loader->loaded = 0;
 	if (!catalog_builtin(loader->arena, "default", &defaults))
 		return fail(loader->err, "this build lacks its default profile");
-	return load_source(loader, &defaults, NULL) < 0 ? -1 : apply(loader, flags, NULL);
+	loader->tally = (struct tally){ 0 };
+	if (load_source(loader, &defaults, NULL) < 0)
+		return -1;
+	/* The defaults use up none of the caller's bounds. */
+	loader->tally = (struct tally){ 0 };
+	return apply(loader, flags, NULL) < 0 ? -1 : settings_settle(policy, loader->err);
 }
 
 /* Compares whole policies, since a file can also widen by undoing what another profile set. */

@@ -19,6 +19,9 @@
 /* Fed after each section's line, since inih does not report a section that has no keys. */
 #define SECTION_PROBE "="
 
+/* inih silently cuts the name of a section after this many bytes. */
+#define SECTION_MAX 49
+
 struct reader {
 	struct arena *arena;
 	struct strings lines;
@@ -143,7 +146,8 @@ static int read_entry(struct reader *reader, const char *section, const char *ke
 	if (reader->line[0] == '[') {
 		const char *close = strchr(reader->line, ']');
 
-		if (!close || !is_blank_or_comment(text_trim(reader->arena, close + 1)))
+		if (!close || close - reader->line - 1 > SECTION_MAX ||
+		    !is_blank_or_comment(text_trim(reader->arena, close + 1)))
 			return fail_hint(reader->err, "write [section] on a line of its own",
 			                 "cannot read \"%.80s\"", reader->line);
 		return setting_find(section, NULL) ? 0 : unknown_section(section, reader->err);

@@ -3,7 +3,11 @@
 #include "policy/approval.h"
 #include "policy/network_types.h"
 #include "policy/quantity.h"
+#include "policy/repeats.h"
 #include "policy/syscalls.h"
+
+#define ITEMS_MAX 10000
+#define VALUES_MAX 100000
 
 #define FIELD(member) offsetof(struct policy, member)
 
@@ -156,24 +160,6 @@ const struct values *setting_values(const struct setting *setting, const struct 
 	return (const void *)((const char *)policy + setting->offset);
 }
 
-/* A repeated item moves to the end, since the last of two settings of a variable wins. */
-static int add_item(struct arena *arena, struct values *values, struct value value,
-                    struct error *err)
-{
-	const struct value *twin = values_find(values, value.text);
-
-	if (twin) {
-		size_t at = (size_t)(twin - values->items);
-
-		memmove(values->items + at, twin + 1, (--values->count - at) * sizeof(value));
-	}
-	if (values->count == SETTING_ITEMS_MAX)
-		return fail_hint(err, "use fewer and broader items",
-		                 "the list has more than %d items", SETTING_ITEMS_MAX);
-	vector_push(arena, values, value);
-	return 0;
-}
-
 static int apply(struct arena *arena, const struct setting *setting, void *field,
                  struct value value, struct error *err)
 {
@@ -188,9 +174,10 @@ static int apply(struct arena *arena, const struct setting *setting, void *field
 		                 setting->key);
 	if (setting->type->parse(arena, &value, err) < 0)
 		return -1;
-	if (setting->shape != SHAPE_ONE)
-		return add_item(arena, field, value, err);
-	*(struct value *)field = value;
+	if (setting->shape == SHAPE_ONE)
+		*(struct value *)field = value;
+	else
+		vector_push(arena, (struct values *)field, value);
 	return 0;
 }
 
@@ -201,5 +188,29 @@ int setting_apply(struct arena *arena, const struct setting *setting, struct pol
 
 	if (apply(arena, setting, (char *)policy + setting->offset, value, err) < 0)
 		return fail_at(err, origin);
+	return 0;
+}
+
+int settings_settle(struct policy *policy, struct error *err)
+{
+	for (const struct setting *setting = settings; setting->section; setting++) {
+		struct values *list = (void *)((char *)policy + setting->offset);
+
+		/* The last of a repeat stays, since the last setting of a variable wins. */
+		if (setting->shape == SHAPE_ONE || repeats_drop(list, '\0') <= ITEMS_MAX)
+			continue;
+		error_set(err, 0, "use fewer and broader items",
+		          "%s in [%s] has more than %d items", setting->key, setting->section,
+		          ITEMS_MAX);
+		return fail_at(err, list->items[ITEMS_MAX].origin);
+	}
+	return 0;
+}
+
+int settings_check_count(size_t count, struct error *err)
+{
+	if (count > VALUES_MAX)
+		return fail_hint(err, "use fewer and broader items, and give each one once",
+		                 "the profiles and flags give more than %d values", VALUES_MAX);
 	return 0;
 }

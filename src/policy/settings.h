@@ -3,8 +3,6 @@
 
 #include "policy/policy.h"
 
-#define SETTING_ITEMS_MAX 10000
-
 enum setting_shape {
 	SHAPE_ONE,   /* a later value replaces an earlier one */
 	SHAPE_LIST,  /* items with commas between them add up */
@@ -52,3 +50,9 @@ const struct values *setting_values(const struct setting *setting, const struct 
 /* Sets a value or adds one item. Empty text clears a list. An error names the origin. */
 int setting_apply(struct arena *arena, const struct setting *setting, struct policy *policy,
                   const char *text, struct origin origin, struct error *err);
+
+/* Ends a series of setting_apply: drops each list's repeats, and checks its length. */
+int settings_settle(struct policy *policy, struct error *err);
+
+/* Checks how many values have been given for one policy so far, repeats included. */
+int settings_check_count(size_t count, struct error *err);

@@ -23,12 +23,15 @@ int attachments_put(struct msghdr *packet, union attachments *room, const int *f
 	return 0;
 }
 
-size_t attachments_take(const struct msghdr *packet, int *fds)
+size_t attachments_take(struct msghdr *packet, int *fds)
 {
-	const struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
+	struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
 	size_t size;
 
-	if (!rights || rights->cmsg_level != SOL_SOCKET || rights->cmsg_type != SCM_RIGHTS)
+	/* Credentials come first where the socket, or its listener, has SO_PASSCRED. */
+	while (rights && (rights->cmsg_level != SOL_SOCKET || rights->cmsg_type != SCM_RIGHTS))
+		rights = CMSG_NXTHDR(packet, rights);
+	if (!rights)
 		return 0;
 	size = rights->cmsg_len - CMSG_LEN(0);
 	memcpy(fds, CMSG_DATA(rights), size);

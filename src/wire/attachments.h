@@ -14,4 +14,4 @@ union attachments {
 int attachments_put(struct msghdr *packet, union attachments *room, const int *fds, size_t count);
 
 /* Copies out those of a packet that was received, and returns their number. */
-size_t attachments_take(const struct msghdr *packet, int *fds);
+size_t attachments_take(struct msghdr *packet, int *fds);

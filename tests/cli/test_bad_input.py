@@ -4,8 +4,6 @@ import os
 
 import pytest
 
-from support import MIB
-
 BAD_VALUES = {
     "--memory": ["lots", "12X", "-1", "1.2.3G", "1G junk", "99999999999999999999G", "nan"],
     "--tmp-size": ["big"],
@@ -116,12 +114,6 @@ def test_an_extends_cycle_is_refused(jail, length):
         jail.write(f"p{n}.ini", f"[profile]\nextends = ./p{(n + 1) % length}.ini\n")
     message = jail.refusal(profile="p0.ini")
     assert f"p{length - 1}.ini:2:" in message
-
-
-def test_a_profile_over_one_mebibyte_is_refused(jail):
-    largest = ("#" * 63 + "\n") * (MIB // 64)
-    assert jail.run("true", profile=jail.write("big.ini", largest)).output == ""
-    assert "big.ini" in jail.refusal(profile=jail.write("big.ini", largest + "\n"))
 
 
 def test_a_profile_that_is_no_text_file_is_refused(jail):

@@ -18,7 +18,7 @@ static const char *reprint(struct arena *arena, const char *bytes, size_t length
 		    setting_apply(arena, item->setting, &policy, item->text, item->origin, &err) <
 		            0)
 			return NULL;
-	return print_as_profile(arena, &policy);
+	return settings_settle(&policy, &err) < 0 ? NULL : print_as_profile(arena, &policy);
 }
 
 FUZZ(profile)

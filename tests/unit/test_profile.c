@@ -81,6 +81,8 @@ TEST(profile_is_refused_at_its_line)
 		{ BYTES("[env]\nallow-read = a"), "did you mean \"read\" in [filesystem]?" },
 		{ BYTES("memory = 1G"), "test.ini:1: the key \"memory\" comes before any section" },
 		{ BYTES("[limits"), "test.ini:1: cannot read" },
+		{ BYTES("[limits                                                  x]"),
+		  "test.ini:1: cannot read" },
 		{ BYTES("[limits] memory = 1G"), "test.ini:1: cannot read" },
 		{ BYTES("[limits]\nstrict\npids = 1"), "test.ini:2: cannot read" },
 		{ BYTES("[env]\nallow = A\nB"), "test.ini:3: cannot read" },

@@ -1,4 +1,4 @@
-/* What the unit tests share. A file needs only this header and a line in Makefile.am. */
+/* What the unit tests share. A file needs only this header and a line in tests/programs.am. */
 #pragma once
 
 #include <setjmp.h>

@@ -1,0 +1,212 @@
+"""The bounds in docs/bounds.md: an input at its bound works, and the next size up is refused."""
+
+import contextlib
+import os
+
+import pytest
+
+from long_lived.boxes import Box
+from support import MIB, only_as
+
+AS_MYSELF = only_as("root" if os.getuid() == 0 else "user")
+
+
+@pytest.fixture
+def box(jail):
+    runner = Box(jail)
+    yield runner
+    runner.close()
+
+
+def comment(size):
+    return "#" * (size - 1) + "\n"
+
+
+def extends(*names):
+    return "[profile]\n" + "".join(f"extends = ./{name}.ini\n" for name in names)
+
+
+def why_through_a_descriptor(jail, *words):
+    with jail.write("words", "".join(f"{word}\0" for word in words)).open() as file:
+        return jail.cli("why", "--args-fd", "0", stdin=file)
+
+
+def profile_size(jail, size):
+    return jail.cli("check", profile=jail.write("big.ini", comment(size)))
+
+
+def profile_line(jail, size):
+    text = "[env]\nset = A=".ljust(size, "a")
+    return jail.cli("check", profile=jail.write("long.ini", text))
+
+
+def profiles_together(jail, size):
+    full = [jail.write("full.ini", comment(MIB))] * 3
+    rest = [jail.write("rest.ini", comment(size - 3 * MIB - 2)), jail.write("last.ini", "#\n")]
+    return jail.cli("check", profile=full + rest)
+
+
+def profile_count(jail, count):
+    jail.write("base.ini")
+    return jail.cli("check", profile=jail.write("top.ini", extends(*["base"] * (count - 1))))
+
+
+def extends_depth(jail, depth):
+    for level in range(1, depth):
+        jail.write(f"{level}.ini", extends(level + 1))
+    jail.write(f"{depth}.ini")
+    return jail.cli("check", profile="./1.ini")
+
+
+def list_length(jail, count):
+    rules = [f"h{n}.test" for n in range(count)]
+    return jail.cli("check", allow_net=rules + rules[:10])
+
+
+def values_in_a_profile(jail, count):
+    """--profile is one value itself."""
+    text = "[env]\nallow = " + "A," * (count - 1)
+    return jail.cli("check", profile=jail.write("many.ini", text))
+
+
+def values_in_flags(jail, count):
+    return why_through_a_descriptor(jail, *["--allow-env=A"] * count, "env", "A")
+
+
+def path_length(jail, length):
+    return jail.cli("check", workdir="/" * length)
+
+
+def hostname(jail, length):
+    return jail.cli("check", hostname="h" * length)
+
+
+def network_host(jail, length):
+    return jail.cli("check", allow_net=(("h" * 63 + ".") * 4)[:length])
+
+
+def words_from_a_descriptor(jail, size):
+    setting = "--env=A=".ljust(size - len("\0env\0A\0"), "a")
+    return why_through_a_descriptor(jail, setting, "env", "A")
+
+
+def passed_descriptors(jail, count):
+    fds = [os.open("/dev/null", os.O_RDONLY) for _ in range(count)]
+    try:
+        return jail.run("true", pass_fd=fds, pass_fds=fds)
+    finally:
+        for fd in fds:
+            os.close(fd)
+
+
+REFUSALS = {
+    profile_size: (MIB, "big.ini is larger than 1 MiB"),
+    profile_line: (MIB, "larger than 1 MiB"),
+    profiles_together: (4 * MIB, "larger than 4 MiB"),
+    profile_count: (256, "top.ini:257: more than 256 profiles"),
+    extends_depth: (16, "16.ini:2: more than 16 levels"),
+    list_length: (10_000, "allow in [network] has more than 10000 items"),
+    values_in_a_profile: (100_000, "many.ini:2: the profiles and flags give more than 100000"),
+    values_in_flags: (100_000, "--allow-env: the profiles and flags give more than 100000"),
+    path_length: (4095, "longer than 4095 bytes"),
+    hostname: (64, "at most 64"),
+    network_host: (253, "more than 253 bytes"),
+    words_from_a_descriptor: (16 * MIB, "larger than 16 MiB"),
+    passed_descriptors: (124, "more than 124 descriptors"),
+}
+
+
+@AS_MYSELF
+@pytest.mark.parametrize("attempt", REFUSALS)
+def test_a_refusal_names_the_bound(jail, attempt):
+    bound, message = REFUSALS[attempt]
+    assert attempt(jail, bound).status == 0
+    assert message in attempt(jail, bound + 1).refusal
+
+
+@pytest.mark.parametrize("form", ["flags", "profile"])
+def test_a_thousand_grants_and_network_rules_work(jail, form):
+    files = [jail.write(jail.elsewhere / str(n), "x") for n in range(1000)]
+    rules = [f"h{n}.test:{1000 + n}" for n in range(1000)]
+    options = {"allow_read": files, "allow_net": rules}
+    if form == "profile":
+        lines = ["[filesystem]", *(f"read = {file}" for file in files)]
+        lines += ["[network]", *(f"allow = {rule}" for rule in rules)]
+        options = {"profile": jail.write("many.ini", "\n".join(lines))}
+    usual_limit = ["prlimit", "--nofile=1024:"]
+    done = jail.sh('cat "$1"/*', jail.elsewhere, through=usual_limit, **options)
+    assert done.output == "x" * 1000
+    assert jail.cli("why", "connect", "h999.test:1999", **options).status == 0
+    assert jail.cli("why", "connect", "h999.test:1998", **options).status == 1
+
+
+@AS_MYSELF
+def test_a_long_remedy_is_printed_whole(jail):
+    """Were it cut, pasting it would lift the rules at its end too."""
+    rules = [f"program-{n}" for n in range(1000)]
+    done = jail.run("true", deny_command=["true", *rules])
+    assert done.stderr.endswith("--deny-command program-999\n")
+
+
+@AS_MYSELF
+@pytest.mark.parametrize("place", ["argv", "env"])
+def test_a_word_has_the_bound_of_the_kernel(jail, place):
+    def ending(size):
+        word = "A=".ljust(size - 1, "a")
+        words = ["true", word] if place == "argv" else ["--env", word, "true"]
+        with jail.write("words", "\0".join(words)).open() as file:
+            return jail.cli("run", "--args-fd", "0", stdin=file).status
+
+    bound = 32 * os.sysconf("SC_PAGE_SIZE")
+    assert (ending(bound), ending(bound + 1)) == (0, 126)
+
+
+@AS_MYSELF
+@pytest.mark.parametrize(
+    ("bound", "text"),
+    [(30, lambda depth: "(" * depth + "true" + ")" * depth), (20_000, lambda n: "true;" * n)],
+    ids=["depth", "commands"],
+)
+def test_shell_text_past_a_bound_matches_every_rule(jail, bound, text):
+    def status(size):
+        return jail.cli("why", "command", text(size), ask="git push").status
+
+    assert (status(bound), status(bound + 1)) == (0, 1)
+
+
+@AS_MYSELF
+def test_a_git_configuration_past_its_bound_is_passed_over(jail):
+    def name(size):
+        jail.write(jail.home / ".gitconfig", "[user]\nname = Someone\n".ljust(size, "#"))
+        return jail.run("git", "config", "user.name").stdout
+
+    assert (name(MIB), name(MIB + 1)) == ("Someone\n", "")
+
+
+@AS_MYSELF
+def test_a_change_set_has_a_bounded_depth(jail):
+    def diff(depth):
+        changes = jail.elsewhere / str(depth)
+        jail.run("mkdir", "-p", "d/" * depth, workspace_mode="copy", changes=changes)
+        return jail.cli("diff", changes)
+
+    assert diff(400).status == 0
+    assert "too deep" in diff(401).refusal
+
+
+@AS_MYSELF
+def test_the_name_of_a_jail_has_a_bound(box):
+    box.start("n" * 48)
+    assert "at most 48" in box.cli("start", "n" * 49).refusal
+
+
+@AS_MYSELF
+def test_a_request_has_a_bound(box):
+    def answer(size):
+        with box.connect() as client:
+            with contextlib.suppress(ConnectionError):
+                client.socket.sendall(b'{"version": 1, "op": "status"}'.ljust(size - 1) + b"\n")
+            return client.event()["event"]
+
+    box.start()
+    assert (answer(16 * MIB), answer(16 * MIB + 1)) == ("status", "error")
