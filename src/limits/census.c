@@ -6,6 +6,9 @@
 
 #include "base/fd.h"
 
+#define STAT_SIZE 1024
+#define STATUS_MAX MIB
+
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
 	STAT_PARENT = 4,
@@ -25,20 +28,36 @@ static int peek(int proc, const char *folder, const char *name, char *text, size
 	return file_peek(proc, path, text, size);
 }
 
+/* Returns the state's letter in text, which the numbers follow. Sets errno on failure. */
+static char *peek_stat(int proc, const char *folder, char text[STAT_SIZE])
+{
+	char *name_end;
+
+	if (peek(proc, folder, "stat", text, STAT_SIZE) < 0)
+		return NULL;
+	/* The name can hold anything, so it ends at the last ") S". */
+	name_end = strrchr(text, ')');
+	errno = ESRCH;
+	return name_end && strlen(name_end) >= 3 ? name_end + 2 : NULL;
+}
+
+bool census_is_asleep(int proc, const char *folder)
+{
+	char text[STAT_SIZE];
+	const char *state = peek_stat(proc, folder, text);
+
+	return state && *state != 'R';
+}
+
 static int read_stat(int proc, struct census_process *process)
 {
 	uint64_t fields[STAT_STARTED + 1] = { 0 };
-	char text[1024];
-	char *at;
+	char text[STAT_SIZE];
+	char *at = peek_stat(proc, process->folder, text);
 
-	if (peek(proc, process->folder, "stat", text, sizeof(text)) < 0)
+	if (!at)
 		return -1;
-	/* The name can hold anything, so the numbers start after the last ") S". */
-	at = strrchr(text, ')');
-	errno = ESRCH;
-	if (!at || strlen(at) < 3)
-		return -1;
-	at += 3;
+	at++;
 	for (size_t field = STAT_PARENT; field < COUNT_OF(fields); field++)
 		fields[field] = strtoull(at, &at, 10);
 	process->parent = (pid_t)fields[STAT_PARENT];
@@ -52,9 +71,16 @@ static int read_stat(int proc, struct census_process *process)
 /* Returns false for a task that has no memory left. */
 static bool read_memory(int proc, struct census_process *process)
 {
-	char text[4096];
+	auto_arena struct arena arena = { 0 };
+	char start[4096];
+	const char *text = start;
 
-	peek(proc, process->folder, "status", text, sizeof(text));
+	peek(proc, process->folder, "status", start, sizeof(start));
+	/* The list of groups comes before the memory, and can have 65,536 entries. */
+	if (strlen(start) == sizeof(start) - 1)
+		text = file_read(&arena, proc, text_format(&arena, "%s/status", process->folder),
+		                 STATUS_MAX)
+		               ?: "";
 	process->private_bytes =
 	        KIB * (text_field_number(text, "RssAnon:") + text_field_number(text, "VmSwap:") +
 	               text_field_number(text, "VmPTE:"));
@@ -93,6 +119,7 @@ int census_take(struct arena *arena, int proc, struct census *census)
 		if (read_stat(proc, &process) < 0) {
 			if (errno != ENOENT && errno != ESRCH)
 				return -1;
+			census->lost_any = true;
 			continue;
 		}
 		if (pid != 1 && !read_memory(proc, &process) && process.threads > 1)
@@ -100,6 +127,15 @@ int census_take(struct arena *arena, int proc, struct census *census)
 		vector_push(arena, census, process);
 	}
 	return 0;
+}
+
+uint64_t census_threads(const struct census *census)
+{
+	uint64_t threads = 0;
+
+	for_each(process, census)
+		threads += process->threads;
+	return threads;
 }
 
 /* Other shared memory is counted where it lives, whether or not it is mapped. */

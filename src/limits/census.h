@@ -8,24 +8,30 @@
 struct census_process {
 	pid_t pid;
 	pid_t parent;
-	const char
-	        *folder; /* in /proc: its own or, if its main thread has ended, a live thread's */
+	/* In /proc: its own or, if its main thread has ended, a live thread's. */
+	const char *folder;
 	uint64_t started;
 	uint64_t threads;
 	uint64_t own_ticks;     /* of CPU time */
 	uint64_t reaped_ticks;  /* of the children that it has waited for */
-	uint64_t private_bytes; /* anonymous memory; what it shares since a fork is counted in full
-	                         */
+	uint64_t private_bytes; /* anonymous memory, with all that it shares since a fork */
 	uint64_t shared_bytes;  /* shared memory that it has touched */
 };
 
 /* In the order of their pids. */
 struct census {
 	vector_of(struct census_process);
+	bool lost_any; /* a process ended between being listed and being read */
 };
 
 /* Lists the processes. One that ends meanwhile is left out. Sets errno on failure. */
 int census_take(struct arena *arena, int proc, struct census *census);
+
+/* Returns the number of threads, init's included. */
+uint64_t census_threads(const struct census *census);
+
+/* Tells whether the thread with that folder in /proc exists, and neither has nor wants a CPU. */
+bool census_is_asleep(int proc, const char *folder);
 
 /*
  * Returns the process's fair share of its anonymous memory, mapped shared or private. Slow: the

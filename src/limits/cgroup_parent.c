@@ -52,10 +52,11 @@ static bool enable_controllers(int folder)
 
 	if (!offers_enough(folder, "cgroup.controllers"))
 		return false;
-	if (!offers_enough(folder, "cgroup.subtree_control") ||
-	    (has_cpu && !lists(folder, "cgroup.subtree_control", "cpu")))
-		file_put(folder, "cgroup.subtree_control",
-		         has_cpu ? "+memory +pids +cpu" : "+memory +pids");
+	if (has_cpu && !lists(folder, "cgroup.subtree_control", "cpu"))
+		file_put(folder, "cgroup.subtree_control", "+memory +pids +cpu");
+	/* A real-time process below can make the kernel refuse cpu, and with it the whole write. */
+	if (!offers_enough(folder, "cgroup.subtree_control"))
+		file_put(folder, "cgroup.subtree_control", "+memory +pids");
 	return offers_enough(folder, "cgroup.subtree_control");
 }
 
@@ -77,8 +78,7 @@ static void move_back(int folder)
 	unlinkat(folder, ASIDE, AT_REMOVEDIR);
 }
 
-/* A service's jail belongs inside the service's cgroup, which must be empty to hold limited ones.
- */
+/* A service's jail belongs in the service's cgroup, which must be empty to hold limited ones. */
 static bool move_aside(int folder)
 {
 	if (!is_delegated_to_us_alone(folder) ||

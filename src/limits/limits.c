@@ -4,14 +4,20 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "limits/beat.h"
 
 #define FIRST_CHECK (5 * MILLISECOND)
 #define SHORTEST_WAIT MILLISECOND
 #define BUSY_WAIT (20 * MILLISECOND)
+/* A run is sampled this many times in its length so far, since a long one can spare the detail. */
+#define SAMPLES 8
+#define LONG_RUN_WAIT (125 * MILLISECOND)
 #define IDLE_WAIT (500 * MILLISECOND)
 
 /* How fast one CPU is taken to fill memory: 4 GB a second. */
 #define BYTES_PER_MICROSECOND 4000
+/* With huge pages, it can be nearly this many times as fast. */
+#define HUGE_PAGE_GAIN 4
 
 /* A program that finds /tmp full often cleans up at once, so a reading this close counts. */
 #define NEARLY_FULL_PART 32
@@ -87,12 +93,14 @@ uint64_t limits_process_rlimit(const struct limits *limits)
 
 void limits_start(struct limits *limits)
 {
-	limits->next_check = clock_now() + FIRST_CHECK;
+	limits->newest_start = clock_now();
+	limits->next_check = limits->newest_start + FIRST_CHECK;
 }
 
 void limits_expect_activity(struct limits *limits)
 {
-	limits->next_check = MIN(limits->next_check, clock_now() + BUSY_WAIT);
+	limits->newest_start = clock_now();
+	limits->next_check = MIN(limits->next_check, limits->newest_start + BUSY_WAIT);
 }
 
 /* Returns the bytes that are still free. */
@@ -108,30 +116,44 @@ static uint64_t read_scratch(struct limits *limits)
 	return scratch.f_bfree * (uint64_t)scratch.f_bsize;
 }
 
-static uint64_t left_of(uint64_t limit, uint64_t used)
+static uint64_t time_to_fill(const struct limits *limits, uint64_t bytes)
 {
-	return limit - MIN(limit, used);
+	return bytes / BYTES_PER_MICROSECOND / limits->cpu_count;
 }
 
-/* Looks again before the jail could reach a limit, so that an idle one costs next to nothing. */
-static uint64_t choose_wait(const struct limits *limits, const struct reading *now,
-                            uint64_t scratch_free)
+/* Looks again before the jail could reach a limit that only these checks keep. */
+static uint64_t wait_to_enforce(const struct limits *limits, const struct reading *now)
 {
 	const struct limits_policy *policy = limits->policy;
-	bool busy = now->cpu != limits->last.cpu || now->tasks != limits->last.tasks ||
-	            now->memory != limits->last.memory;
-	uint64_t rate = (uint64_t)BYTES_PER_MICROSECOND * limits->cpu_count;
-	uint64_t wait = busy ? BUSY_WAIT : IDLE_WAIT;
+	uint64_t wait = left_of(policy->cpu_time.number, now->cpu) / limits->cpu_count;
+	uint64_t filling = time_to_fill(limits, left_of(policy->memory.number, now->memory));
 
-	wait = MIN(wait, left_of(policy->cpu_time.number, now->cpu) / limits->cpu_count);
-	if (!has_cgroup(limits))
-		wait = MIN(wait, MAX(left_of(policy->memory.number, now->memory) / rate,
-		                     busy ? 0 : BUSY_WAIT / 4));
-	if (busy && !limits->scratch_filled)
-		wait = MIN(wait, scratch_free / rate);
-	if (now->tasks > limits->last.tasks && now->tasks > policy->pids.number / 4)
-		wait = 0;
-	return MAX(wait, SHORTEST_WAIT);
+	if (has_cgroup(limits))
+		return wait;
+	if (!limits->busy)
+		return MIN(wait, MAX(filling, BUSY_WAIT / 4));
+	wait = MIN(wait, filling);
+	/* The time of a process that nobody waits for counts only as far as it was seen. */
+	if (policy->cpu_time.number != VALUE_NONE)
+		return MIN(wait, BUSY_WAIT);
+	return MIN(wait, MAX(filling / HUGE_PAGE_GAIN, BUSY_WAIT));
+}
+
+/* Looks often enough for the report: for the peak, and to see /tmp or the pids run out. */
+static uint64_t wait_to_explain(const struct limits *limits, const struct reading *now,
+                                uint64_t scratch_free, uint64_t scratch_growth)
+{
+	uint64_t wait = MIN((clock_now() - limits->newest_start) / SAMPLES, LONG_RUN_WAIT);
+	bool young = wait <= BUSY_WAIT;
+
+	if (!limits->busy)
+		return IDLE_WAIT;
+	if (now->tasks > limits->last.tasks && now->tasks > limits->policy->pids.number / 4)
+		return 0;
+	wait = MAX(wait, BUSY_WAIT);
+	if (!limits->scratch_filled && (young || scratch_growth > scratch_free / NEARLY_FULL_PART))
+		wait = MIN(wait, time_to_fill(limits, scratch_free));
+	return wait;
 }
 
 static int take_reading(struct limits *limits, struct reading *reading, struct error *err)
@@ -152,19 +174,24 @@ static int take_reading(struct limits *limits, struct reading *reading, struct e
 	return 0;
 }
 
-int limits_check(struct limits *limits, struct error *err)
+static bool differ(const struct reading *a, const struct reading *b)
 {
-	uint64_t began = clock_now();
+	return a->cpu != b->cpu || a->tasks != b->tasks || a->memory != b->memory;
+}
+
+/* Returns as limits_check does, and sets the wait. */
+static int look(struct limits *limits, struct error *err)
+{
+	uint64_t scratch_before = limits->scratch_bytes;
 	uint64_t scratch_free = read_scratch(limits);
+	uint64_t growth = left_of(limits->scratch_bytes, scratch_before);
 	struct reading reading;
-	uint64_t ended;
 
 	if (take_reading(limits, &reading, err) < 0)
 		return -1;
-	ended = clock_now();
-	/* However large the jail, the checks take at most half of a CPU. */
-	limits->next_check =
-	        ended + MAX(choose_wait(limits, &reading, scratch_free), ended - began);
+	limits->busy = differ(&reading, &limits->last);
+	limits->wait = wait_to_explain(limits, &reading, scratch_free, growth);
+	limits->wait = MIN(limits->wait, wait_to_enforce(limits, &reading));
 	reading.out_of_memory |= reading.oom_kills > limits->last.oom_kills;
 	limits->pids_reached |= reading.refused_tasks > limits->last.refused_tasks;
 	limits->last = reading;
@@ -173,6 +200,23 @@ int limits_check(struct limits *limits, struct error *err)
 	if (reading.out_of_memory)
 		return BREACH_MEMORY;
 	return reading.cpu >= limits->policy->cpu_time.number ? BREACH_CPU_TIME : BREACH_NONE;
+}
+
+int limits_check(struct limits *limits, struct error *err)
+{
+	uint64_t began = clock_now();
+	int breach = BREACH_NONE;
+	uint64_t ended;
+
+	/* A breach that stands must be told again. */
+	if (has_cgroup(limits) || limits->last.out_of_memory ||
+	    !watchdog_may_rest(&limits->watchdog, !limits->busy))
+		breach = look(limits, err);
+	ended = clock_now();
+	/* However large the jail, the checks take at most half of a CPU. */
+	limits->next_check =
+	        MAX(beat_within(ended, limits->wait), ended + MAX(ended - began, SHORTEST_WAIT));
+	return breach;
 }
 
 enum breach limits_final_check(struct limits *limits, bool command_failed)

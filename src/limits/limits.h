@@ -24,8 +24,11 @@ struct limits {
 	struct quota quota; /* checked on a schedule of its own */
 	int scratch;
 	struct reading last;
+	bool busy; /* the last reading differs from the one before */
 	uint64_t scratch_bytes;
-	uint64_t next_check; /* NEVER until the jail is built */
+	uint64_t newest_start; /* of a command */
+	uint64_t wait;         /* between checks, as the last reading called for */
+	uint64_t next_check;   /* NEVER until the jail is built */
 	uint64_t peak_memory;
 	bool peak_is_exact; /* the kernel kept it; known after limits_release */
 	bool pids_reached;

@@ -1,7 +1,6 @@
 #include "limits/quota.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/statvfs.h>
@@ -10,6 +9,9 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "confine/owner.h"
+#include "limits/beat.h"
+#include "limits/reading.h"
 #include "limits/unmapped.h"
 
 /* Each file costs at least this, so that a flood of empty ones counts. */
@@ -34,11 +36,6 @@ struct quota_place {
 	dev_t device;
 	uint64_t free_bytes, free_files;
 };
-
-static uint64_t left_of(uint64_t limit, uint64_t used)
-{
-	return limit - MIN(limit, used);
-}
 
 /* Returns how much free space has fallen since the last call. */
 static uint64_t read_fall(struct quota_place *place)
@@ -150,20 +147,12 @@ static uint64_t walk(const struct quota *quota)
 	return total;
 }
 
-/* In a user namespace of its own, a process reads its owner's files whatever their modes. */
 static void become_walker(const struct quota *quota, int output)
 {
-	auto_arena struct arena arena = { 0 };
-	const char *user = text_format(&arena, "%u %u 1", geteuid(), geteuid());
-	const char *group = text_format(&arena, "%u %u 1", getegid(), getegid());
 	uint64_t total;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (unshare(CLONE_NEWUSER) == 0) {
-		file_put(AT_FDCWD, "/proc/self/setgroups", "deny");
-		file_put(AT_FDCWD, "/proc/self/uid_map", user);
-		file_put(AT_FDCWD, "/proc/self/gid_map", group);
-	}
+	owner_gain_access();
 	total = walk(quota);
 	_exit(fd_write_all(output, &total, sizeof(total)) < 0);
 }
@@ -193,6 +182,7 @@ static uint64_t walk_as_owner(const struct quota *quota)
 bool quota_exceeded(struct quota *quota, int proc, int scratch)
 {
 	uint64_t used = 0;
+	uint64_t wait;
 
 	for_each(place, &quota->places)
 		if (place->is_first)
@@ -204,11 +194,9 @@ bool quota_exceeded(struct quota *quota, int proc, int scratch)
 		quota->next_look =
 		        quota->fallen + left_of(quota->limit, used) + quota->limit / SLACK_PART;
 	}
+	wait = left_of(quota->next_look, quota->fallen) / BYTES_PER_MICROSECOND;
 	if (quota->places.count > 0)
 		quota->next_check =
-		        clock_now() +
-		        MIN(MAX(left_of(quota->next_look, quota->fallen) / BYTES_PER_MICROSECOND,
-		                SHORTEST_WAIT),
-		            LONGEST_WAIT);
+		        beat_within(clock_now(), MIN(MAX(wait, SHORTEST_WAIT), LONGEST_WAIT));
 	return used > quota->limit;
 }

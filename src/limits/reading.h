@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 struct reading {
 	uint64_t memory;         /* in bytes */
@@ -13,3 +14,9 @@ struct reading {
 	uint64_t refused_tasks; /* new tasks that it has refused, so far */
 	bool out_of_memory;     /* the watchdog finds the limit passed */
 };
+
+/* Returns how much of a limit is left, which is never less than nothing. */
+static inline uint64_t left_of(uint64_t limit, uint64_t used)
+{
+	return limit - MIN(limit, used);
+}

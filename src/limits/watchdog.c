@@ -8,6 +8,10 @@
 
 /* The reported peak may fall short by one part in this many. */
 #define PEAK_PRECISION 8
+/* The kernel can grow a sleeping process, slowly, by making huge pages of its memory. */
+#define LULL_MAX (4 * SECOND)
+/* A jail that wakes often but briefly looks idle, and each lull that fails has its cost. */
+#define LULL_RETRY SECOND
 
 /*
  * Two lower bounds, of which the larger counts. The time that parents have collected misses
@@ -78,6 +82,20 @@ static void read_memory(struct watchdog *watchdog, uint64_t unmapped, uint64_t l
 	reading->certain_memory = largest + unmapped + watchdog->memfd_bytes;
 }
 
+bool watchdog_may_rest(struct watchdog *watchdog, bool idle)
+{
+	uint64_t now = clock_now();
+
+	if (now < watchdog->lull_began + LULL_MAX && lull_holds(&watchdog->lull))
+		return true;
+	lull_end(&watchdog->lull);
+	if (idle && now >= watchdog->lull_began + LULL_RETRY) {
+		watchdog->lull_began = now;
+		lull_begin(&watchdog->lull, watchdog->proc, &watchdog->census);
+	}
+	return false;
+}
+
 int watchdog_read(struct watchdog *watchdog, uint64_t scratch_bytes, uint64_t limit,
                   struct reading *reading, struct error *err)
 {
@@ -88,18 +106,18 @@ int watchdog_read(struct watchdog *watchdog, uint64_t scratch_bytes, uint64_t li
 	if (census_take(&arena, watchdog->proc, &census) < 0)
 		return fail_errno(err, "cannot read the jail's processes");
 	*reading = (struct reading){ .cpu = cpu_time(watchdog, &census) };
+	lull_confirm(&watchdog->lull, &census);
 	watchdog->census = census;
 	watchdog->arena = arena;
 	arena = previous;
-	for_each(process, &census)
-		if (process->pid != 1)
-			reading->tasks += process->threads;
+	reading->tasks = left_of(census_threads(&census), 1);
 	read_memory(watchdog, scratch_bytes, limit, reading);
 	return 0;
 }
 
 void watchdog_release(struct watchdog *watchdog)
 {
+	lull_end(&watchdog->lull);
 	fd_close(&watchdog->proc);
 	for_each_of(table, watchdog->sysv)
 		fd_close(table);

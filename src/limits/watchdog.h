@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "limits/census.h"
+#include "limits/lull.h"
 #include "limits/reading.h"
 
 #define WATCHDOG_SYSV_TABLES 3
@@ -16,7 +17,15 @@ struct watchdog {
 	uint64_t confirmed_sum; /* the highest sum over the processes that was checked exactly */
 	uint64_t memfd_bytes;
 	uint64_t host_shared_bytes; /* when the memfds were counted */
+	struct lull lull;
+	uint64_t lull_began; /* or the last try at one */
 };
+
+/*
+ * Tells whether the last reading still stands, which is far cheaper than taking another. idle says
+ * that it was the same as the one before. After a no, call watchdog_read.
+ */
+bool watchdog_may_rest(struct watchdog *watchdog, bool idle);
 
 /*
  * Takes a reading. scratch_bytes is what /tmp holds. Memory is an upper bound while that stays

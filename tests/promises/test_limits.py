@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from support import IN_GUEST, MIB, promise
+from support import IN_GUEST, MIB, PYTHON, only_as, promise
+from support.harness import STRANGER
 
 pytestmark = [promise("P7"), pytest.mark.cgroup]
 
@@ -44,6 +45,36 @@ def test_a_memory_hog_is_stopped_long_before_it_is_done(jail):
     assert (done.ending, done.stdout) == ((137, "memory"), "")
     ceiling = 65 if enforcer(done, "memory") == "cgroup" else 512
     assert 32 * MIB <= done.report["usage"]["peak_memory_bytes"] <= ceiling * MIB
+
+
+#: Sleeps until the watchdog rests. Then a thread takes 64 MiB, while the main one sleeps on.
+LATE_HOG = """
+import threading, time
+def hog():
+    time.sleep(1.5)
+    hog.held = b"x" * (64 << 20)
+    print("held", flush=True)
+threading.Thread(target=hog).start()
+time.sleep(60)
+"""
+
+
+def test_a_jail_that_was_idle_is_still_watched(jail):
+    control = jail.popen(PYTHON, "-Sc", LATE_HOG, memory="256M")
+    assert jail.python(LATE_HOG, memory="48M").ending == (137, "memory")
+    assert control.read_line() == "held"
+
+
+@only_as("root")
+def test_memory_is_counted_for_a_caller_in_many_groups(jail):
+    # They come before the memory in /proc/PID/status. Only an ordinary caller's jail keeps them.
+    groups = ",".join(map(str, range(100_000, 101_000)))
+    member = ["setpriv", f"--reuid={STRANGER}", f"--regid={STRANGER}", f"--groups={groups}"]
+    options = {"through": member, "workspace": "none", "report": None}
+    assert (
+        jail.run(jail.programs.probe, "hold", "allocate", 64, memory="32M", **options).status == 137
+    )
+    assert jail.probe("allocate", 64, memory="256M", **options) == "ok"
 
 
 def test_memory_is_counted_over_all_processes(jail):
