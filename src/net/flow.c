@@ -17,6 +17,18 @@ void flow_release(struct flow *flow)
 	flow->pending = 0;
 }
 
+/*
+ * At TCP's urgent mark splice finds nothing more, for ever. An ordinary read steps over the mark
+ * and drops its byte, as the check of the greeting does.
+ */
+static ssize_t pass_urgent_mark(int from, int pipe)
+{
+	char next;
+	ssize_t length = recv(from, &next, 1, 0);
+
+	return length > 0 ? write(pipe, &next, 1) : length;
+}
+
 static ssize_t fill(struct flow *flow, int from, struct flow_spare *spare)
 {
 	ssize_t length;
@@ -27,6 +39,8 @@ static ssize_t fill(struct flow *flow, int from, struct flow_spare *spare)
 		fcntl(spare->pipe[0], F_SETPIPE_SZ, PIPE_SIZE);
 	}
 	length = splice(from, NULL, spare->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK);
+	if ((length == 0 || (length < 0 && errno == EAGAIN)) && sockatmark(from) == 1)
+		length = pass_urgent_mark(from, spare->pipe[1]);
 	if (length > 0) {
 		flow->pending = (size_t)length;
 		flow->pipe[0] = take_fd(&spare->pipe[0]);
@@ -61,8 +75,7 @@ bool flow_pump(struct flow *flow, int from, int to, struct flow_spare *spare)
 
 		if (length < 0 && errno == EAGAIN)
 			return false;
-		/* After a failed write, the other direction may still have the receiver's last
-		 * words. */
+		/* After a failed write, the other direction may still hold some last words. */
 		flow->ended = length <= 0;
 		flow->broken = reading && length < 0;
 		if (length == 0)

@@ -180,6 +180,17 @@ def test_the_server_hears_a_client_after_it_has_finished_sending(jail):
     assert int(server.process.finish().output) == 4 * MIB
 
 
+def test_what_follows_urgent_data_arrives(jail):
+    script = "client.sendall(client.makefile('rb').readline()); client.recv(1)"
+    server = Server(jail, PYTHON, "-Sc", ACCEPT + script)
+    server.process.read_line()
+    with server.connect() as client, client.makefile("rb") as replies:
+        client.sendall(b"before ")
+        client.sendall(b"!", socket.MSG_OOB)
+        client.sendall(b"after\n")
+        assert replies.readline() == b"before after\n"
+
+
 def test_sigterm_reaches_the_server_and_jail_waits_while_it_drains(jail):
     script = """
 signal.sigwait([signal.SIGTERM])
