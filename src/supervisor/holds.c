@@ -5,14 +5,15 @@
 
 /* The gate reads a command line this far. */
 #define WORDS_MAX 4096
-#define WORD_MAX (128 * KIB) /* as in the kernel */
+#define WORD_PAGES 32 /* as in the kernel */
 #define LINE_MAX_BYTES (2 * MIB)
 
 /* The program goes by its path, since argv[0] can be anything. Returns 0 or an errno. */
 static int read_argv(struct arena *arena, const struct trap *trap, uint64_t list,
                      struct strings *argv)
 {
-	char *word = arena_alloc(arena, WORD_MAX, 1);
+	size_t word_max = WORD_PAGES * (size_t)getpagesize();
+	char *word = arena_alloc(arena, word_max, 1);
 	size_t total = 0;
 
 	for (size_t i = 0; list != 0 && i < WORDS_MAX && total < LINE_MAX_BYTES; i++) {
@@ -24,7 +25,7 @@ static int read_argv(struct arena *arena, const struct trap *trap, uint64_t list
 			return EFAULT;
 		if (address == 0)
 			break;
-		error = tracee_read_string(&trap->call, address, word, WORD_MAX);
+		error = tracee_read_string(&trap->call, address, word, word_max);
 		if (error != 0)
 			return error == ENAMETOOLONG ? E2BIG : error;
 		total += strlen(word);
@@ -57,6 +58,9 @@ int holds_execute(const struct trap *trap, struct gate *gate, struct report *rep
 	error = read_argv(&arena, trap, trap->arguments[1 + has_folder], &argv);
 	if (error != 0)
 		return error;
+	/* Had the caller gone, its pid could have led to a stranger's memory. */
+	if (!tracee_still_waits(trap->listener, &trap->call))
+		return ESRCH;
 	return argv.count == 0 || gate_admit_program(gate, (pid_t)trap->call.pid, &argv, report)
 	               ? TRAP_RESUME
 	               : EPERM;

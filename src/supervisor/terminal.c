@@ -38,8 +38,7 @@ void terminal_find(struct terminal *terminal, struct start_terminal *wanted)
 	terminal->keys = terminal->outer == STDIN_FILENO && access_of(STDIN_FILENO) != O_WRONLY;
 	terminal->alone = terminal->keys && terminal_is(terminal, STDOUT_FILENO);
 	if (!terminal->alone) {
-		/* The caller's terminal goes on editing lines and ending them, so the pty must not.
-		 */
+		/* The caller's terminal goes on editing and ending lines, so the pty must not. */
 		wanted->modes.c_oflag &= ~(tcflag_t)OPOST;
 		/* Nor are the modes that a pager has set meanwhile the command's wish. */
 		wanted->modes.c_lflag |= EXTPROC | LINE_MODES | ISIG;
@@ -109,6 +108,14 @@ static bool keys_are_ours(const struct terminal *terminal)
 	                         (modes.c_lflag & LINE_MODES) == LINE_MODES);
 }
 
+static bool in_foreground(const struct terminal *terminal)
+{
+	pid_t group = tcgetpgrp(terminal->outer);
+
+	/* Job control does not apply to a terminal that is not the controlling one. */
+	return group <= 0 || group == getpgrp();
+}
+
 static void on_pty_writable(void *context)
 {
 	struct terminal *terminal = context;
@@ -127,7 +134,8 @@ static void on_keys(void *context)
 	struct termios modes;
 	ssize_t length;
 
-	if (!keys_are_ours(terminal))
+	/* In the background, the read would fail just as it does after a hang-up. */
+	if (!in_foreground(terminal) || !keys_are_ours(terminal))
 		return;
 	length = shared_io_read(terminal->outer, terminal->typed, sizeof(terminal->typed));
 	if (length < 0 && errno == EAGAIN)
@@ -139,16 +147,9 @@ static void on_keys(void *context)
 	if (length == 0)
 		terminal->typed[length++] = (char)modes.c_cc[VEOF];
 	terminal->typed_length = (size_t)length;
-	if (memchr(terminal->typed, modes.c_cc[VSUSP], terminal->typed_length))
+	if (modes.c_cc[VSUSP] != _POSIX_VDISABLE &&
+	    memchr(terminal->typed, modes.c_cc[VSUSP], terminal->typed_length))
 		terminal->suspend_typed = true;
-}
-
-static bool in_foreground(const struct terminal *terminal)
-{
-	pid_t group = tcgetpgrp(terminal->outer);
-
-	/* Job control does not apply to a terminal that is not the controlling one. */
-	return group <= 0 || group == getpgrp();
 }
 
 void terminal_watch(struct terminal *terminal, struct loop *loop)

@@ -7,6 +7,8 @@
 
 #include "base/fd.h"
 
+#define SMALLEST_PAGE 4096
+
 ssize_t tracee_read(const struct seccomp_notif *call, __u64 address, void *bytes, size_t length)
 {
 	struct iovec here = { bytes, length };
@@ -18,11 +20,17 @@ ssize_t tracee_read(const struct seccomp_notif *call, __u64 address, void *bytes
 
 int tracee_read_string(const struct seccomp_notif *call, __u64 address, char *text, size_t size)
 {
-	ssize_t length = tracee_read(call, address, text, size);
+	/* Page by page, since the memory after the string need not be mapped. */
+	for (size_t done = 0; done < size;) {
+		size_t length = MIN(size - done, SMALLEST_PAGE - (address + done) % SMALLEST_PAGE);
 
-	if (length > 0 && memchr(text, '\0', (size_t)length))
-		return 0;
-	return length == (ssize_t)size ? ENAMETOOLONG : EFAULT;
+		if (tracee_read(call, address + done, text + done, length) != (ssize_t)length)
+			return EFAULT;
+		if (memchr(text + done, '\0', length))
+			return 0;
+		done += length;
+	}
+	return ENAMETOOLONG;
 }
 
 int tracee_open_fd(const struct seccomp_notif *call, int fd)
