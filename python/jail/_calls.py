@@ -9,9 +9,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ._changes import Changes, find_changes
-from ._link import with_report
 from ._popen import Data, Popen
-from ._report import Account, Report
+from ._report import Account, Report, with_report
 from ._request import Command
 
 if TYPE_CHECKING:
@@ -70,10 +69,7 @@ def run(
     **kwargs: Any,
 ) -> CompletedProcess[Any]:
     """Run a command in a fresh jail, as `subprocess.run` does. The rest is as for `Popen`."""
-    if input is not None:
-        _claim_streams(kwargs, "input", "stdin")
-    if capture_output:
-        _claim_streams(kwargs, "capture_output", "stdout", "stderr")
+    claim_streams(kwargs, input, capture_output)
     done = _complete(popenargs, kwargs, timeout, lambda p, limit: p.communicate(input, limit))
     if check:
         done.check_returncode()
@@ -127,7 +123,20 @@ def getoutput(
     return getstatusoutput(cmd, encoding=encoding, errors=errors, **settings)[1]
 
 
-def _claim_streams(kwargs: dict[str, Any], claimant: str, *streams: str) -> None:
+def claim_streams(kwargs: dict[str, Any], input: object, capture_output: bool) -> None:
+    """Make pipes of the streams that these two arguments of `run` stand for."""
+    if input is not None:
+        _claim(kwargs, "input", "stdin")
+    if capture_output:
+        _claim(kwargs, "capture_output", "stdout", "stderr")
+
+
+def jail_seconds(timeout: float) -> float | None:
+    """Bring a call's timeout within what a jail takes. None is no limit."""
+    return max(timeout, _SHORTEST_TIMEOUT) if timeout < _FOR_EVER else None
+
+
+def _claim(kwargs: dict[str, Any], claimant: str, *streams: str) -> None:
     for stream in streams:
         if kwargs.get(stream) is not None:
             raise ValueError(f"{stream} cannot be given together with {claimant}")
@@ -154,9 +163,9 @@ def _complete(
     # Only the jail knows for how long its clock has stood still for a question.
     jail_keeps_time = any(map(kwargs.get, _MAY_ASK))
     if timeout is not None:
-        seconds = max(timeout, _SHORTEST_TIMEOUT) + (0 if jail_keeps_time else _GRACE)
+        seconds = jail_seconds(timeout)
         # This also replaces a profile's timeout, which may be shorter.
-        kwargs["timeout"] = seconds if timeout < _FOR_EVER else "none"
+        kwargs["timeout"] = seconds + (0 if jail_keeps_time else _GRACE) if seconds else "none"
     with Popen(*popenargs, **kwargs) as process:
         try:
             stdout, stderr = attend(process, None if jail_keeps_time else timeout)

@@ -34,12 +34,13 @@ class Changes:
 
 def find_changes(report: Report | None, mode_flags: Sequence[str]) -> Changes | None:
     """Give the changes of a run that has ended, or None if it was not in copy mode."""
-    if report is None or not (report.changes or _is_copy_mode(mode_flags)):
+    if report is None or not (report.changes or is_copy_mode(mode_flags)):
         return None
     return Changes(report.changes)
 
 
-def _is_copy_mode(flags: Sequence[str]) -> bool:
+def is_copy_mode(flags: Sequence[str]) -> bool:
+    """Tell whether these flags, or the profiles that they name, ask for copy mode."""
     if "--workspace-mode=copy" in flags:
         return True
     if not any(flag.startswith("--profile=") for flag in flags):

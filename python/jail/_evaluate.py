@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _plain
+from ._descriptors import CHUNK, LONGEST_POLL, receive
 from ._interpreter import borrow
 from ._report import Report
 from ._settings import Settings, settled
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _MAX_OUTPUT = 16 << 20
-_CHUNK = 1 << 16
-_LONGEST_POLL = 3600.0
 
 Functions = Mapping[str, Callable[..., object]]
 
@@ -197,10 +196,7 @@ class _Call:
     def _read(self, size: int) -> bytes:
         while len(self._received) < size:
             self._wait(select.POLLIN)
-            try:
-                chunk = self._channel.recv(_CHUNK)
-            except ConnectionError:
-                chunk = b""
+            chunk = receive(self._channel)
             if not chunk:
                 raise _StoppedError
             self._received += chunk
@@ -212,7 +208,7 @@ class _Call:
         """Collect output until the channel is ready."""
         self._poller.modify(self._channel, wanted)
         while True:
-            events = self._poller.poll(min(self._check_time(), _LONGEST_POLL) * 1000)
+            events = self._poller.poll(min(self._check_time(), LONGEST_POLL) * 1000)
             self._collect(events)
             if self._room() < 0:
                 limit = f"{_MAX_OUTPUT >> 20} MiB"
@@ -223,7 +219,7 @@ class _Call:
     def _collect(self, events: list[tuple[int, int]]) -> bool:
         ready = [fd for fd, _ in events if fd in self._outputs]
         for fd in ready:
-            if chunk := os.read(fd, _CHUNK):
+            if chunk := os.read(fd, CHUNK):
                 self._outputs[fd] += chunk
             else:
                 self._poller.unregister(fd)

@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import os
 import pkgutil
-import select
 import site
 import socket
 import sys
@@ -12,15 +11,14 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ._link import with_report
-from ._report import JailError, Report
+from ._descriptors import CHUNK, is_readable
+from ._report import JailError, Report, with_report
 from ._session import Session
-from ._settings import listed, setting_flags
+from ._settings import merged, setting_flags
 
 _MAX_IDLE = 4
 _START_SECONDS = 60
 _END_SECONDS = 2
-_CHUNK = 1 << 16
 
 #: A jail serves several calls only if these are all its settings. Any other may give a call a place
 #: to leave something, or is counted over the jail's whole life.
@@ -56,11 +54,10 @@ class Interpreter:
         self._mounts_data = "allow_read" in settings or "deny_read" in settings
         program, site_folders, needed = _installation()
         own = {"profile": ["pure"], "tool": [""], "allow_read": needed}
-        merged = {name: [*items, *listed(settings.get(name))] for name, items in own.items()}
         shared = "shared" if settings.keys() <= _SHAREABLE else ""
         argv = [program, "-ISB", "-Xutf8", "-c", _LOADER, *_SOURCES, shared, *site_folders]
         with contextlib.ExitStack() as stack:
-            self._session = Session({**settings, **merged})
+            self._session = Session(merged(own, settings))
             stack.callback(self._session.stop)
             self._connection = self._session.wait_ready()
             stack.callback(self._connection.close)
@@ -85,7 +82,7 @@ class Interpreter:
         for fd in fds:
             os.close(fd)
         report = self.finish()
-        said = os.read(self._errors, _CHUNK) if _readable(self._errors, 0) else b""
+        said = os.read(self._errors, CHUNK) if is_readable(self._errors, 0) else b""
         reason = said.decode(errors="replace").strip() or (report and report.message)
         raise with_report(JailError(f"cannot start Python in the jail: {reason}"), report)
 
@@ -106,14 +103,14 @@ class Interpreter:
         except JailError:
             return False
         # The interpreter says nothing while it is well, and its end closes the pipe.
-        return not _readable(self._errors, 0)
+        return not is_readable(self._errors, 0)
 
     def finish(self) -> Report | None:
         """End the interpreter. Its report has the status of the last child."""
         self.reusable = False
         with contextlib.suppress(JailError, OSError):
             self._control.shutdown(socket.SHUT_WR)
-            while _readable(self._connection.fileno(), _END_SECONDS):
+            while is_readable(self._connection.fileno(), _END_SECONDS):
                 for event in self._connection.receive():
                     if event["event"] == "exited":
                         report: Report = event["report"]
@@ -217,9 +214,3 @@ def _receive_fds(source: socket.socket) -> tuple[bytes, list[int]]:
     # socket.recv_fds drops its flags.
     data, controls, _, _ = source.recvmsg(1, socket.CMSG_LEN(3 * 4), socket.MSG_CMSG_CLOEXEC)
     return data, [fd for _, _, packed in controls for fd in memoryview(packed).cast("i")]
-
-
-def _readable(fd: int, seconds: float) -> bool:
-    poller = select.poll()
-    poller.register(fd, select.POLLIN)
-    return bool(poller.poll(seconds * 1000))

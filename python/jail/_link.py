@@ -2,24 +2,19 @@
 
 import contextlib
 import errno
-import fcntl
 import operator
 import os
 import signal
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from ._approval import serve
 from ._binary import find_binary
-from ._report import Account, JailError, Report
-from ._request import Request, os_error
-
-_Error = TypeVar("_Error", bound=BaseException)
-
-_STANDARD_STREAMS = 3
+from ._descriptors import lifted, lifted_socket, unnamed_file
+from ._report import Account, JailError, Report, with_report
+from ._request import Request, raise_if_refused
 
 
 class Link:
@@ -43,22 +38,17 @@ class Link:
         """Give the command line of the `jail` process, and the keywords for starting it."""
         given: list[int] = []
         try:
-            self._report_fd = _held(self._kept, _unnamed_file())
-            words = _held(given, _unnamed_file())
-            _fill(words, self._request.words)
+            self._report_fd = _held(self._kept, unnamed_file())
+            words = _held(given, unnamed_file(self._request.words))
             self.control, far = socket.socketpair()
             control = _held(given, far.detach())
-            if self.control.fileno() < _STANDARD_STREAMS:
-                self.control = socket.socket(fileno=lifted(self.control.detach()))
-            if self.control.gettimeout() is not None:
-                # It came from socket.setdefaulttimeout.
-                self.control.settimeout(None)
+            self.control = lifted_socket(self.control)
 
             argv = [self._binary, "run", "--report-fd", str(self._report_fd)]
             if self._request.approve is not None:
                 near, far = socket.socketpair()
                 argv += ["--approve-fd", str(_held(given, far.detach()))]
-                serve(self._request.approve, socket.socket(fileno=lifted(near.detach())))
+                serve(self._request.approve, lifted_socket(near))
             argv += ["--control-fd", str(control), "--args-fd", str(words)]
             pass_fds = (*self._request.pass_fds, self._report_fd, *given)
             yield argv, {**self._request.options, "pass_fds": pass_fds}
@@ -106,43 +96,10 @@ class Link:
             self.control.close()
 
     def raise_if_refused(self, report: Report) -> None:
-        """Raise the reason why the program was not executed.
-
-        A limit or a signal that came first is no such reason: it is the run's result.
-        """
-        message = report.message or report.outcome
-        workdir = self._request.workdir
-        if report.outcome in ("not_found", "not_executable") and report.errno:
-            raise with_report(os_error(report.errno, self._request.program), report)
-        if workdir is not None and message.startswith("--workdir: "):
-            raise with_report(os_error(report.errno or errno.ENOENT, workdir), report)
-        if report.outcome in ("error", "denied") or not (self.account and self.account.written):
-            raise with_report(JailError(message), report)
-
-
-def with_report(error: _Error, report: Report | None) -> _Error:
-    """Attach a report to an exception, which keeps its standard class."""
-    vars(error)["report"] = report
-    return error
-
-
-def _unnamed_file() -> int:
-    try:
-        return os.memfd_create("jail")
-    except (AttributeError, OSError):
-        # Some builds of Python lack the call, and some containers refuse it.
-        with tempfile.TemporaryFile() as file:
-            return os.dup(file.fileno())
-
-
-def lifted(fd: int) -> int:
-    """Move a descriptor out of the place of a standard stream that the caller has closed."""
-    if fd >= _STANDARD_STREAMS:
-        return fd
-    try:
-        return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _STANDARD_STREAMS)
-    finally:
-        os.close(fd)
+        """Raise the reason why the program was not executed, if that is not the run's result."""
+        raise_if_refused(report, self._request.program, self._request.workdir)
+        if not (self.account and self.account.written):
+            raise with_report(JailError(report.message), report)
 
 
 def _held(holder: list[int], fd: int) -> int:
@@ -153,10 +110,3 @@ def _held(holder: list[int], fd: int) -> int:
 def _close_all(holder: list[int]) -> None:
     while holder:
         os.close(holder.pop())
-
-
-def _fill(fd: int, data: bytes) -> None:
-    """Write a file, and leave its position at the start."""
-    written = 0
-    while written < len(data):
-        written += os.pwrite(fd, data[written:], written)

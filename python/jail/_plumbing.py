@@ -15,10 +15,9 @@ import termios
 import time
 from subprocess import DEVNULL, PIPE, STDOUT
 
+from ._descriptors import CHUNK, LONGEST_POLL, stream_pipe
 from ._popen import Stream
 
-_CHUNK = 1 << 16
-_LONGEST_POLL = 3600.0
 _NULL_DEVICE = os.makedev(1, 3)
 
 
@@ -30,7 +29,7 @@ class _Flow:
     sink: int | None
     data: bytearray = dataclasses.field(default_factory=bytearray)
     #: How much can be written at once to a sink that is ready, without blocking.
-    step: int = _CHUNK
+    step: int = CHUNK
 
 
 class Plumbing:
@@ -60,7 +59,7 @@ class Plumbing:
         places: dict[int, tuple[int, int]] = {}
         for number, stream in ((1, stdout), (2, stderr)):
             if stream == PIPE:
-                self._add_output(number, None, _CHUNK)
+                self._add_output(number, None, CHUNK)
             elif number == 2 and stream == STDOUT:
                 if 1 in self.inside:
                     self.inside[2] = self.inside[1]
@@ -72,7 +71,7 @@ class Plumbing:
                     self.inside[2] = self.inside[1]
                 else:
                     regular = stat.S_ISREG(status.st_mode)
-                    self._add_output(number, fd, _CHUNK if regular else select.PIPE_BUF)
+                    self._add_output(number, fd, CHUNK if regular else select.PIPE_BUF)
 
     def hand_over(self) -> None:
         """Let go of the command's ends, now that it has them."""
@@ -98,7 +97,7 @@ class Plumbing:
                 self._read(flow, last=True)
         while any(flow.sink is not None and flow.data for flow in self._flows.values()):
             left = deadline - time.monotonic()
-            if self._move(None, min(max(left, 0), _LONGEST_POLL)) and left <= 0:
+            if self._move(None, min(max(left, 0), LONGEST_POLL)) and left <= 0:
                 return False
         return True
 
@@ -113,10 +112,8 @@ class Plumbing:
             os.close(self._owned.pop())
 
     def _pipe(self) -> tuple[int, int]:
-        ends = os.pipe()
+        ends = stream_pipe()
         self._owned.update(ends)
-        # Opening /dev/stdout checks the pipe's mode, and root's command has another uid.
-        os.fchmod(ends[0], 0o666)
         return ends
 
     def _add_input(self, source: int | None, data: bytearray) -> None:
@@ -150,7 +147,7 @@ class Plumbing:
     def _read(self, flow: _Flow, last: bool = False) -> None:
         assert flow.source is not None, "only a flow with a source is read"
         try:
-            chunk = os.read(flow.source, _CHUNK)
+            chunk = os.read(flow.source, CHUNK)
         except BlockingIOError:
             if not last:
                 return

@@ -17,15 +17,22 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ._approval import Approver, serve
-from ._calls import _FOR_EVER, _SHORTEST_TIMEOUT, CompletedProcess, TimeoutExpired, _claim_streams
-from ._changes import find_changes
-from ._link import with_report
+from ._calls import CompletedProcess, TimeoutExpired, claim_streams, jail_seconds
+from ._changes import is_copy_mode
 from ._plumbing import Plumbing
 from ._popen import Stream
-from ._report import JailError, Report, returncode_of, stand_in_report
-from ._request import Command, Environment, _command, _literal, _take_approver, os_error
+from ._report import JailError, Report, returncode_of, with_report
+from ._request import (
+    Command,
+    Environment,
+    check_environment,
+    literal_path,
+    raise_if_refused,
+    split_command,
+    take_approver,
+)
 from ._session import Connection
-from ._settings import ProcessSettings, Word, setting_flags, settled
+from ._settings import ProcessSettings, Word, mode_flags, setting_flags, settled
 from ._stock import Spare, Stock
 
 if TYPE_CHECKING:
@@ -68,13 +75,12 @@ class Pool:
             if chosen.get(name):
                 raise ValueError(f"the jails of a pool cannot share {name}; use jail.run")
         if isinstance(chosen.get("workspace"), os.PathLike):
-            chosen["workspace"] = _literal(chosen["workspace"])
-        self._approve = _take_approver({**chosen, "approve": approve})
+            chosen["workspace"] = literal_path(chosen["workspace"])
+        self._approve = take_approver({**chosen, "approve": approve})
         self._size = size
         self._settings = chosen
         self._folder = os.getcwd()
-        mode = {name: chosen.get(name) for name in ("profile", "workspace", "workspace_mode")}
-        self._copies = find_changes(stand_in_report(0), [*setting_flags(mode)]) is not None
+        self._copies = is_copy_mode(mode_flags(chosen))
         self._closed = False
         self._restock()
 
@@ -113,12 +119,9 @@ class Pool:
         """Run a command in one of the jails, as `jail.run` does. `cwd` is a folder inside."""
         _refuse_unsupported(others)
         streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
-        if input is not None:
-            _claim_streams(streams, "input", "stdin")
-        if capture_output:
-            _claim_streams(streams, "capture_output", "stdout", "stderr")
+        claim_streams(streams, input, capture_output)
         codec = _Codec.chosen(text, universal_newlines, encoding, errors)
-        program, argv = _command(args, shell, executable)
+        program, argv = split_command(args, shell, executable)
         fields = {"program": program, "cwd": cwd, **self._environment(env), **_limit(timeout)}
         deadline = math.inf if timeout is None else time.monotonic() + timeout
 
@@ -156,10 +159,7 @@ class Pool:
     def _environment(self, env: Environment | None) -> dict[str, object]:
         if env is None:
             return {}
-        if self._settings.get("allow_env"):
-            raise ValueError("env is the whole environment, so allow_env cannot add to it")
-        if any(b"=" in os.fsencode(name) for name in env):
-            raise ValueError("illegal environment variable name")
+        check_environment(env, self._settings)
         return {"env": env, "exact_env": True}
 
     def _execute(
@@ -204,7 +204,7 @@ class Pool:
             refusal: Report = events["exited"]["report"]
             if refusal.errno == errno.ESTALE:
                 return None
-            _raise_if_refused(refusal, fields["program"], fields["cwd"])
+            raise_if_refused(refusal, fields["program"], fields["cwd"])
         plumbing.hand_over()
         if "exited" not in events:
             watched = spare.connection.fileno()
@@ -265,9 +265,7 @@ def _refuse_unsupported(keywords: dict[str, object]) -> None:
 
 
 def _limit(timeout: float | None) -> dict[str, float]:
-    if timeout is None:
-        return {}
-    return {"timeout": max(timeout, _SHORTEST_TIMEOUT) if timeout < _FOR_EVER else 0}
+    return {} if timeout is None else {"timeout": jail_seconds(timeout) or 0}
 
 
 def _events(connection: Connection, wait: Callable[[], None], *names: str) -> dict[str, Any]:
@@ -277,13 +275,3 @@ def _events(connection: Connection, wait: Callable[[], None], *names: str) -> di
         events = {event["event"]: event for event in connection.receive()}
         if not events.keys().isdisjoint(names):
             return events
-
-
-def _raise_if_refused(report: Report, program: Word, cwd: Word | None) -> None:
-    message = report.message or report.outcome
-    if report.outcome in ("not_found", "not_executable") and report.errno:
-        raise with_report(os_error(report.errno, program), report)
-    if cwd is not None and message.startswith("cannot enter "):
-        raise with_report(os_error(report.errno or errno.ENOENT, cwd), report)
-    if report.outcome in ("error", "denied"):
-        raise with_report(JailError(message), report)

@@ -2,14 +2,12 @@
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Collection, Iterable
 
 from ._binary import find_binary
-from ._link import lifted
+from ._descriptors import unnamed_file
 from ._report import JailError
-from ._request import terminated
-from ._settings import Word
+from ._settings import Word, packed
 
 
 def query(
@@ -23,10 +21,7 @@ def query_privately(
     command: str, words: Iterable[Word], *, answers: Collection[int] = (0,)
 ) -> subprocess.CompletedProcess[bytes]:
     """Do likewise through `--args-fd`, for words that may be secret or long."""
-    with tempfile.TemporaryFile() as file:
-        file.writelines(map(terminated, words))
-        file.seek(0)
-        fd = lifted(os.dup(file.fileno()))
+    fd = unnamed_file(packed(words))
     try:
         return _run([command, f"--args-fd={fd}"], answers, (fd,))
     finally:

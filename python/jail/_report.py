@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 _Record = TypeVar("_Record", "Usage", "EnforcedBy", "Denial", "Traffic", "Report")
-
-#: How the report of a command that succeeded begins.
-_SUCCESS = b'{"version": 1, "outcome": "exited", "exit_code": 0,'
+_Error = TypeVar("_Error", bound=BaseException)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,10 +77,20 @@ class JailError(subprocess.SubprocessError):
     report: Report | None = None
 
 
+def with_report(error: _Error, report: Report | None) -> _Error:
+    """Attach a report to an exception, which keeps its standard class."""
+    vars(error)["report"] = report
+    return error
+
+
 def parse_report(text: bytes) -> Report | None:
-    """Read a report, leaving out the fields of later versions. Returns None if it is not one."""
+    """Read a report's JSON. Returns None if it is not one."""
+    return report_from(_decoded(text))
+
+
+def report_from(fields: Mapping[str, Any]) -> Report | None:
+    """Build a report, leaving out the fields of later versions. Returns None if it is not one."""
     try:
-        fields = json.loads(text)
         return _build(
             Report,
             fields,
@@ -92,7 +100,7 @@ def parse_report(text: bytes) -> Report | None:
             network=tuple(_build(Traffic, host) for host in fields.get("network", ())),
             warnings=tuple(fields.get("warnings", ())),
         )
-    except (ValueError, TypeError, AttributeError):
+    except (TypeError, AttributeError):
         return None
 
 
@@ -106,7 +114,7 @@ def stand_in_report(status: int) -> Report:
 
 @dataclasses.dataclass(frozen=True)
 class Account:
-    """What a `jail` process left behind. Most callers never ask, so it is read on first use."""
+    """What a `jail` process left behind. `report` is built on first use, since few ask."""
 
     status: int
     written: bytes
@@ -120,12 +128,20 @@ class Account:
     def returncode(self) -> int:
         """The command's status, as `subprocess` gives it."""
         # Not by the status, which reads as 0 wherever SIGCHLD is ignored.
-        return 0 if self.written.startswith(_SUCCESS) else returncode_of(self.report)
+        return 0 if _decoded(self.written).get("exit_code") == 0 else returncode_of(self.report)
 
 
 def returncode_of(report: Report) -> int:
     """Give the command's status as `subprocess` does: negative for a signal."""
     return -report.signal if report.signal else report.exit_code
+
+
+def _decoded(text: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(text.decode())
+    except ValueError:
+        return {}
+    return fields if isinstance(fields, dict) else {}
 
 
 def _build(record: type[_Record], fields: Mapping[str, Any], **nested: Any) -> _Record:

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ._approval import Approver
-from ._settings import Word, setting_flags
+from ._report import JailError, Report, with_report
+from ._settings import Word, mode_flags, packed, setting_flags
 
 Command = Word | Sequence[Word]
 Environment = Mapping[str, Word] | Mapping[bytes, Word]
@@ -53,14 +54,14 @@ def translate(args: Command, keywords: Mapping[str, Any]) -> Request:
     if options.get("process_group") is None:
         options.pop("process_group", None)
     _refuse_impossible(rest)
-    program, argv = _command(args, rest.pop("shell", False), rest.pop("executable", None))
+    program, argv = split_command(args, rest.pop("shell", False), rest.pop("executable", None))
     pass_fds = tuple(sorted({int(fd) for fd in rest.pop("pass_fds", ()) or ()}))
     _check_open(pass_fds, options)
     workdir = _place(rest.pop("cwd", None), rest)
-    approve = _take_approver(rest)
+    approve = take_approver(rest)
     env = rest.pop("env", None)
-    if env is not None and rest.get("allow_env"):
-        raise ValueError("env is the whole environment, so allow_env cannot add to it")
+    if env is not None:
+        check_environment(env, rest)
 
     words: list[Word] = [
         *setting_flags(rest),
@@ -69,17 +70,7 @@ def translate(args: Command, keywords: Mapping[str, Any]) -> Request:
         *(f"--pass-fd={fd}" for fd in pass_fds),
         *("--argv0", argv[0], "--", program, *argv[1:]),
     ]
-    mode = {name: rest.get(name) for name in ("profile", "workspace", "workspace_mode")}
-    encoded = b"".join(map(terminated, words))
-    return Request(encoded, options, pass_fds, program, workdir, approve, (*setting_flags(mode),))
-
-
-def terminated(word: Word) -> bytes:
-    """Encode a word for `--args-fd`."""
-    encoded = os.fsencode(word)
-    if b"\0" in encoded:
-        raise ValueError("embedded null byte")
-    return encoded + b"\0"
+    return Request(packed(words), options, pass_fds, program, workdir, approve, mode_flags(rest))
 
 
 def _refuse_impossible(keywords: dict[str, Any]) -> None:
@@ -91,7 +82,8 @@ def _refuse_impossible(keywords: dict[str, Any]) -> None:
         raise ValueError("a jail cannot honour restore_signals=False")
 
 
-def _take_approver(keywords: dict[str, Any]) -> Approver | None:
+def take_approver(keywords: dict[str, Any]) -> Approver | None:
+    """Remove `approve` from the keywords, and return it once it is checked."""
     approve: Approver | None = keywords.pop("approve", None)
     if approve is None:
         return None
@@ -104,7 +96,8 @@ def _take_approver(keywords: dict[str, Any]) -> Approver | None:
     return approve
 
 
-def _command(args: Command, shell: bool, executable: Word | None) -> tuple[Word, list[Word]]:
+def split_command(args: Command, shell: bool, executable: Word | None) -> tuple[Word, list[Word]]:
+    """Give the program to execute, and its words."""
     if shell and isinstance(args, os.PathLike):
         raise TypeError("a shell command cannot be a path object")
     argv = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
@@ -130,29 +123,37 @@ def _place(cwd: Word | None, settings: dict[str, Any]) -> Word | None:
     """Make `cwd` the workspace, or else the workdir. Returns it in the second case."""
     workspace = settings.get("workspace")
     if isinstance(workspace, os.PathLike):
-        settings["workspace"] = _literal(workspace)
+        settings["workspace"] = literal_path(workspace)
     if cwd is None:
         return None
     if not os.fspath(cwd):
-        raise os_error(errno.ENOENT, cwd)
+        raise _os_error(errno.ENOENT, cwd)
     if workspace is not None:
         if settings.get("workdir") is not None:
             raise ValueError("with a workspace, cwd is the workdir: give only one of them")
         settings["workdir"] = cwd
         return cwd
-    settings["workspace"] = _literal(cwd)
+    settings["workspace"] = literal_path(cwd)
     try:
         # The dot makes this fail wherever chdir would.
         os.stat(os.path.join(settings["workspace"], "."))
     except OSError as error:
-        raise os_error(error.errno or errno.ENOENT, cwd) from None
+        raise _os_error(error.errno or errno.ENOENT, cwd) from None
     return None
 
 
-def _literal(path: Word) -> str:
+def literal_path(path: Word) -> str:
     """Keep a folder named "none" or "~" from meaning something else."""
     text = os.fsdecode(path)
     return text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
+
+
+def check_environment(env: Environment, settings: Mapping[str, object]) -> None:
+    """Refuse an `env` that cannot be the command's whole environment."""
+    if settings.get("allow_env"):
+        raise ValueError("env is the whole environment, so allow_env cannot add to it")
+    if any(b"=" in os.fsencode(name) for name in env):
+        raise ValueError("illegal environment variable name")
 
 
 def _environment_flags(env: Environment | None) -> Iterator[Word]:
@@ -161,8 +162,6 @@ def _environment_flags(env: Environment | None) -> Iterator[Word]:
     # The empty item drops the variables that a profile sets.
     yield from ("--exact-env", "--env=")
     for name, value in env.items():
-        if b"=" in os.fsencode(name):
-            raise ValueError("illegal environment variable name")
         yield b"--env=%s=%s" % (os.fsencode(name), os.fsencode(value))
 
 
@@ -176,6 +175,20 @@ def _user_flags(user: object, group: object) -> list[str]:
     return [f"--user={uid}" if gid is None else f"--user={uid}:{gid}"]
 
 
-def os_error(number: int, path: Word) -> OSError:
-    """Make the exception for a system call that failed on a path."""
+def raise_if_refused(report: Report, program: Word, workdir: Word | None) -> None:
+    """Raise the reason why the program was not executed.
+
+    A limit or a signal that came first is no such reason: it is the run's result.
+    """
+    message = report.message or report.outcome
+    if report.outcome in ("not_found", "not_executable") and report.errno:
+        raise with_report(_os_error(report.errno, program), report)
+    # The first is said as the jail is planned, and the second as a command starts in it.
+    if workdir is not None and message.startswith(("--workdir: ", "cannot enter ")):
+        raise with_report(_os_error(report.errno or errno.ENOENT, workdir), report)
+    if report.outcome in ("error", "denied"):
+        raise with_report(JailError(message), report)
+
+
+def _os_error(number: int, path: Word) -> OSError:
     return OSError(number, os.strerror(number), path)

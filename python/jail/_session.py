@@ -5,19 +5,17 @@ import json
 import os
 import socket
 import subprocess
-import tempfile
 import urllib.parse
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._binary import find_binary
-from ._link import lifted, with_report
-from ._report import JailError, Report, parse_report, stand_in_report
-from ._settings import Word, setting_flags
+from ._descriptors import lifted_socket, receive, unnamed_file
+from ._report import JailError, Report, parse_report, report_from, stand_in_report, with_report
+from ._settings import Word, encoded, packed, setting_flags
 
 _VERSION = 1
-_CHUNK = 1 << 16
 _STOP_SECONDS = 10
 _STANDARD_FLAGS = ("--report-fd=1", "--args-fd=0")
 
@@ -75,10 +73,7 @@ class Connection:
 
     def receive(self) -> list[dict[str, Any]]:
         """Read once, and return the events that are complete, with any `report` as a Report."""
-        try:
-            chunk = self._socket.recv(_CHUNK)
-        except ConnectionError:
-            chunk = b""
+        chunk = receive(self._socket)
         if not chunk:
             raise JailError("the jail has ended")
         *lines, self._received = (self._received + chunk).split(b"\n")
@@ -107,17 +102,15 @@ class Session:
         flags: Sequence[str] = (),
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        words = b"".join(map(_terminated, [*setting_flags(dict(settings)), *flags]))
+        words = packed([*setting_flags(settings), *flags])
         with contextlib.ExitStack() as stack:
-            listener = socket.socket(fileno=lifted(socket.socket(socket.AF_UNIX).detach()))
-            stack.enter_context(listener)
+            listener = stack.enter_context(lifted_socket(socket.socket(socket.AF_UNIX)))
             # An empty address has the kernel pick an abstract one, which no jail can see.
             listener.bind("")
             listener.listen(socket.SOMAXCONN)
             self._address: bytes = listener.getsockname()
-            arguments = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-            arguments.write(words)
-            arguments.seek(0)
+            arguments = unnamed_file(words)
+            stack.callback(os.close, arguments)
             self._process = subprocess.Popen(
                 [find_binary(), "start", f"--listen-fd={listener.fileno()}", *_STANDARD_FLAGS],
                 stdin=arguments,
@@ -173,21 +166,10 @@ def _end(process: "subprocess.Popen[bytes]", owner: int) -> bytes:
         return process.communicate()[0]
 
 
-def _checked(word: Word) -> bytes:
-    encoded = os.fsencode(word)
-    if b"\0" in encoded:
-        raise ValueError("embedded null byte")
-    return encoded
-
-
-def _terminated(word: Word) -> bytes:
-    return _checked(word) + b"\0"
-
-
 def _escaped(word: Word) -> str:
     if isinstance(word, str) and word.isascii() and "%" not in word and "\0" not in word:
         return word
-    return urllib.parse.quote_from_bytes(_checked(word))
+    return urllib.parse.quote_from_bytes(encoded(word))
 
 
 def _event(line: bytes) -> dict[str, Any]:
@@ -195,5 +177,5 @@ def _event(line: bytes) -> dict[str, Any]:
     if event["event"] == "error":
         raise JailError(event["message"])
     if "report" in event:
-        event["report"] = parse_report(json.dumps(event["report"]).encode())
+        event["report"] = report_from(event["report"])
     return event

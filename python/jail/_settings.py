@@ -1,6 +1,5 @@
 """The keywords that stand for flags of `jail run`. Only the binary knows what a value means."""
 
-import difflib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypedDict, get_args
@@ -23,7 +22,7 @@ def _is_several(value: object) -> bool:
 
 
 def _texts(name: str, value: object) -> list[str]:
-    return [_text(name, item) for item in listed(value)]
+    return [_text(name, item) for item in _listed(value)]
 
 
 def _truth(name: str, value: object) -> bool:
@@ -127,19 +126,53 @@ def setting_flags(settings: Mapping[str, object]) -> Iterator[str]:
     """Spell keywords as flags. Raises TypeError for an unknown one, or a value of a wrong type."""
     for name, value in settings.items():
         if name not in SPELLINGS:
-            close = difflib.get_close_matches(name, SPELLINGS, n=1)
-            hint = f"; did you mean {close[0]!r}?" if close else ""
-            raise TypeError(f"unexpected keyword argument {name!r}{hint}")
+            raise unknown_keyword(name, SPELLINGS)
         if value is not None:
             yield from SPELLINGS[name](name, value)
+
+
+def unknown_keyword(name: str, known: Iterable[str]) -> TypeError:
+    """Make the exception for a keyword, with the one that may have been meant."""
+    # On first use, since the import takes as long as a jail.
+    import difflib
+
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f"; did you mean {close[0]!r}?" if close else ""
+    return TypeError(f"unexpected keyword argument {name!r}{hint}")
+
+
+def mode_flags(settings: Mapping[str, object]) -> tuple[str, ...]:
+    """Spell those settings that decide the workspace's mode."""
+    names = ("profile", "workspace", "workspace_mode")
+    return tuple(setting_flags({name: settings[name] for name in names if name in settings}))
+
+
+def encoded(word: Word) -> bytes:
+    """Give the bytes of a word of a command line."""
+    data = os.fsencode(word)
+    if b"\0" in data:
+        raise ValueError("embedded null byte")
+    return data
+
+
+def packed(words: Iterable[Word]) -> bytes:
+    """Encode words for `--args-fd`."""
+    return b"".join([encoded(word) + b"\0" for word in words])
+
+
+def merged(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Join settings as their flags would be: a later value replaces, and a later list adds."""
+    lists = (name for name in later if SPELLINGS.get(name) in (_spell_items, _spell_lines))
+    joined = {name: _listed(earlier.get(name)) + _listed(later[name]) for name in lists}
+    return {**earlier, **later, **joined}
 
 
 def settled(settings: Mapping[str, object]) -> dict[str, Any]:
     """Copy the settings that are given, with their lists, so that they can be spelled again."""
     given = ((name, value) for name, value in settings.items() if value is not None)
-    return {name: listed(value) if _is_several(value) else value for name, value in given}
+    return {name: _listed(value) if _is_several(value) else value for name, value in given}
 
 
-def listed(value: Any) -> list[Any]:
+def _listed(value: Any) -> list[Any]:
     """Give the items of a list's setting, which may be one item or None."""
     return list(value) if _is_several(value) else [] if value is None else [value]

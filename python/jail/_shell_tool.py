@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 import os
-import selectors
 from subprocess import DEVNULL, PIPE
 from typing import TYPE_CHECKING, Any
 
 from ._approval import Approver
+from ._descriptors import read_to_ends
 from ._excerpt import Excerpt, join_excerpts
 from ._popen import Popen
 from ._request import Environment
@@ -16,8 +16,6 @@ from ._settings import Settings, Word
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_CHUNK = 64 * 1024
 
 
 def run_in_sandbox(
@@ -63,14 +61,7 @@ def _run(command: str, max_output: int, options: dict[str, Any]) -> tuple[str, b
 
 def _read_outputs(process: Popen[bytes], size: int) -> list[Excerpt]:
     """Read both pipes to their ends, which the jail's own timeout brings about at the latest."""
-    excerpts = {pipe.fileno(): Excerpt(size) for pipe in (process.stdout, process.stderr) if pipe}
-    with selectors.PollSelector() as selector:
-        for fd in excerpts:
-            selector.register(fd, selectors.EVENT_READ)
-        while selector.get_map():
-            for key, _ in selector.select():
-                chunk = os.read(key.fd, _CHUNK)
-                excerpts[key.fd].add(chunk)
-                if not chunk:
-                    selector.unregister(key.fd)
-    return list(excerpts.values())
+    excerpts = [Excerpt(size), Excerpt(size)]
+    for place, chunk in read_to_ends(process.stdout, process.stderr):
+        excerpts[place].add(chunk)
+    return excerpts

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from .._approval import Approver, answer
+from .._descriptors import CHUNK, LONGEST_POLL, stream_pipe
 from .._report import Denial, JailError, Report
 from .._session import Connection, Session
 from .errors import SandboxNotRunningException
@@ -17,12 +18,10 @@ from .errors import SandboxNotRunningException
 #: Takes the next bytes of a stream. An empty chunk ends it.
 Sink = Callable[[bytes], None]
 
-_CHUNK = 1 << 16
 # What an unprivileged process can make a pipe hold.
-_PIPE_CHUNKS = (1 << 20) // _CHUNK
+_PIPE_CHUNKS = (1 << 20) // CHUNK
 _IDLE_MAX = 4
 _EXPLAINED_CHARACTERS = 4096
-_POLL_SECONDS_MAX = 86_400
 
 
 class Runner:
@@ -106,10 +105,10 @@ class Process:
             self._connection = runner.take()
             self._control = self._connection.fileno()
             for number, sink in sinks.items():
-                ours, given[number] = _pipe()
+                ours, given[number] = stream_pipe()
                 self._sinks[ours] = sink
             for number in inputs:
-                given[number], self._inputs[number] = _pipe()
+                given[number], self._inputs[number] = stream_pipe()
             if runner.approve:
                 self._approver, far = socket.socketpair()
                 approver = far.detach()
@@ -153,7 +152,7 @@ class Process:
 
     def step(self, seconds: float | None = None) -> bool:
         """Wait for something to happen, and handle it. Tell whether anything did."""
-        wait = None if seconds is None else min(max(seconds, 0), _POLL_SECONDS_MAX) * 1000
+        wait = None if seconds is None else min(max(seconds, 0), LONGEST_POLL) * 1000
         ready = self._poll.poll(wait)
         for fd, _ in ready:
             if fd in self._sinks:
@@ -230,7 +229,7 @@ class Process:
     def _read(self, fd: int) -> None:
         sink = self._sinks[fd]
         try:
-            chunk = os.read(fd, _CHUNK)
+            chunk = os.read(fd, CHUNK)
         except BlockingIOError:
             return
         if not chunk:
@@ -268,7 +267,7 @@ class Process:
         began = time.monotonic()
         chunk = b""
         with contextlib.suppress(ConnectionError):
-            chunk = self._approver.recv(_CHUNK)
+            chunk = self._approver.recv(CHUNK)
             *lines, self._questions = (self._questions + chunk).split(b"\n")
             for line in lines:
                 self._approver.send(answer(self._runner.approve, line), socket.MSG_NOSIGNAL)
@@ -288,14 +287,6 @@ def explanation(message: str | None, denials: Sequence[Denial]) -> str:
 
 def _ended(error: JailError) -> SandboxNotRunningException:
     return SandboxNotRunningException(f"the sandbox is not running: {error}")
-
-
-def _pipe() -> tuple[int, int]:
-    reading, writing = os.pipe()
-    # Opening /dev/stdout checks the pipe's owner, and a jail of root's runs as someone else.
-    if os.geteuid() == 0:
-        os.fchmod(reading, 0o666)
-    return reading, writing
 
 
 def _write_some(fd: int, data: memoryview) -> memoryview:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import threading
@@ -13,8 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._approval import Approver
+from .._folders import remove_folder
 from .._session import Session
-from .._settings import Settings
+from .._settings import Settings, settled
 from .commands import Commands, check_timeout
 from .errors import InvalidArgumentException, NotFoundException
 from .execution import Context, Execution, ExecutionError, OutputMessage, Result
@@ -61,9 +61,7 @@ class Sandbox:
         check_timeout(timeout)
         if max_output < 4096:
             raise InvalidArgumentException("max_output must be at least 4096")
-        chosen: dict[str, Any] = {
-            name: value for name, value in settings.items() if value is not None
-        }
+        chosen = settled(settings)
         flags = []
         if "profile" not in chosen:
             chosen["profile"] = "py"
@@ -81,7 +79,8 @@ class Sandbox:
                 session, envs=envs or {}, approve=approve, max_output=max_output, quiet=quiet
             )
         except BaseException:
-            _remove(folder)
+            if folder:
+                remove_folder(folder)
             raise
         self._adopt(runner, folder)
         self.set_timeout(timeout)
@@ -241,15 +240,5 @@ def _end(
     runner.stop()
     for interpreter in list(interpreters.values()):
         interpreter.close(wait=False)
-    _remove(folder)
-
-
-def _remove(folder: str | None) -> None:
-    if folder is None:
-        return
-    try:
-        shutil.rmtree(folder)
-    except (OSError, RecursionError):
-        # The jail left folders that are closed or very deep. Neither program follows a link.
-        for command in (["/bin/chmod", "-R", "u+rwX"], ["/bin/rm", "-rf"]):
-            subprocess.run([*command, "--", folder], stderr=subprocess.DEVNULL, check=False)
+    if folder:
+        remove_folder(folder)
