@@ -17,6 +17,7 @@ from ._report import Denial, EnforcedBy, JailError, Report, Traffic, Usage
 from ._shell_tool import run_in_sandbox
 from .subprocess import DEVNULL, PIPE, STDOUT, run
 
+# Without `map`, so that `import *` does not hide the built-in one.
 __all__ = [
     "DEVNULL",
     "PIPE",
@@ -38,6 +39,8 @@ __all__ = [
     "FileType",
     "InvalidArgumentException",
     "JailError",
+    "Job",
+    "JobResult",
     "Logs",
     "NotEnoughSpaceException",
     "NotFoundException",
@@ -63,6 +66,8 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from . import aio
+    from ._map import Job, JobResult
+    from ._map import map as map
     from ._sandbox import (
         CommandExitException,
         CommandHandle,
@@ -92,6 +97,8 @@ else:
         # On first use, since each of these imports takes longer than several jails.
         if name == "aio":
             return _importlib.import_module(".aio", __name__)
+        if name in ("map", "Job", "JobResult"):
+            return getattr(_importlib.import_module("._map", __name__), name)
         if name in __all__:
             return getattr(_importlib.import_module("._sandbox", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

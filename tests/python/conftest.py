@@ -14,6 +14,7 @@ import warnings
 import pytest
 
 # Now, since the other caller may be unable to read the checkout.
+import jail._map
 import jail.aio  # noqa: F401
 from jail import Sandbox
 from support import PATIENCE
