@@ -38,12 +38,18 @@ class Site:
     workspace: Path
     home: Path
 
+    def enter(self) -> None:
+        """Turn this process into the caller, in the workspace."""
+        become(self.caller, self.workspace, self.home)
 
-def available() -> list[Caller]:
-    """List the callers that this process can act as."""
+
+def available() -> dict[str, Caller]:
+    """Give the callers that this process can act as, by name."""
     if os.geteuid() == 0:
-        return [Caller("root", 0, 0), Caller("unprivileged", NOBODY, NOBODY)]
-    return [Caller("unprivileged", os.geteuid(), os.getegid())]
+        found = [Caller("root", 0, 0), Caller("unprivileged", NOBODY, NOBODY)]
+    else:
+        found = [Caller("unprivileged", os.geteuid(), os.getegid())]
+    return {caller.name: caller for caller in found}
 
 
 @contextmanager
@@ -64,18 +70,18 @@ def fresh_site(caller: Caller, jail: Path) -> Iterator[Site]:
 
 def as_caller(site: Site, job: Callable[[], Result]) -> Result:
     """Run a job in the workspace, in a process that is the caller, so no sample pays for `su`."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), become, (site,)) as worker:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), site.enter) as worker:
         return worker.submit(job).result()
 
 
-def become(site: Site) -> None:
-    """Turn this process into the site's caller, for good."""
-    if site.caller.uid != os.geteuid():
+def become(caller: Caller, workspace: Path, home: Path) -> None:
+    """Turn this process into the caller, for good."""
+    if caller.uid != os.geteuid():
         os.setgroups([])
-        os.setgid(site.caller.gid)
-        os.setuid(site.caller.uid)
+        os.setgid(caller.gid)
+        os.setuid(caller.uid)
         # As a process that this user had started would be.
         ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
-    os.chdir(site.workspace)
+    os.chdir(workspace)
     os.environ.clear()
-    os.environ.update(PATH=PATH, HOME=str(site.home), LANG="C.UTF-8")
+    os.environ.update(PATH=PATH, HOME=str(home), LANG="C.UTF-8")

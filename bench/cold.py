@@ -25,18 +25,12 @@ def start_up(site: Site) -> Iterator[Contenders]:
     """Run a program that does nothing, which leaves the launcher's own cost."""
     command = ["true"]
     yield {
-        **{name: partial(process.run, argv) for name, argv in _quick(site, command).items()},
+        **{
+            name: partial(process.run, argv)
+            for name, argv in launchers.nearest(site, command).items()
+        },
         "firejail": _slow_peer(partial(launchers.firejail, site), command, every=5),
         "gVisor": _slow_peer(partial(launchers.gvisor, site), command, every=10),
-    }
-
-
-def _quick(site: Site, command: Sequence[str]) -> dict[str, list[str]]:
-    return {
-        "no jail": launchers.bare(command),
-        "floor": launchers.floor(site, command),
-        "jail": launchers.jail(site, command),
-        "bubblewrap": launchers.bubblewrap(site, command),
     }
 
 
@@ -61,7 +55,8 @@ def throughput(site: Site) -> Iterator[Contenders]:
     lines.write_text("ignored\n" * BATCH)
     xargs = launchers.bare(["xargs", f"--arg-file={lines}", "--max-procs=2", "--max-args=1"])
     yield {
-        name: partial(process.run, [*xargs, *argv]) for name, argv in _quick(site, ["true"]).items()
+        name: partial(process.run, [*xargs, *argv])
+        for name, argv in launchers.nearest(site, ["true"]).items()
     }
 
 
@@ -79,6 +74,7 @@ def scale(site: Site) -> Iterator[Contenders]:
             "default": [],
             "100 grants": grants[:100],
             "1,000 grants": grants,
+            "1 network rule": rules[:1],
             "100 network rules": rules[:100],
             "1,000 network rules": rules,
         },

@@ -40,6 +40,12 @@ def ratio_to(baseline: str, digits: int = 2) -> tuple[Column, ...]:
     return MEDIAN, P99, ratio
 
 
+def paired_with(baseline: str) -> tuple[Column, ...]:
+    """Show times, and the median of each round's ratio."""
+    ratio = Column("ratio", lambda results, name: f"{results.paired_ratio(name, baseline):.3f}")
+    return MEDIAN, P99, ratio
+
+
 def added_to(baseline: str) -> tuple[Column, ...]:
     """Show times, and the difference of medians."""
     added = Column("added", lambda results, name: milliseconds(results.added(name, baseline), "+"))

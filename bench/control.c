@@ -14,8 +14,8 @@
 
 #define FAILED 125
 
-/* Every right of Landlock's second ABI. */
-#define FILE_RIGHTS ((1U << 14) - 1)
+/* Every right on files that each ABI of Landlock knows. */
+#define FILE_RIGHTS(abi) ((1U << ((abi) >= 5 ? 16 : (abi) >= 3 ? 15 : 14)) - 1)
 
 static long enter_seccomp(void)
 {
@@ -25,21 +25,23 @@ static long enter_seccomp(void)
 	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
 }
 
-static long allow_beneath(long ruleset, const char *path)
+static long allow_beneath(long ruleset, const char *path, unsigned rights)
 {
-	struct landlock_path_beneath_attr rule = { FILE_RIGHTS, open(path, O_PATH | O_CLOEXEC) };
+	struct landlock_path_beneath_attr rule = { rights, open(path, O_PATH | O_CLOEXEC) };
 
 	return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-/* A check walks up to the nearest rule, so there is one where a jail has its own. */
+/* A check walks up to the nearest rule, so they stand where a jail has its own. */
 static long enter_landlock(void)
 {
-	struct landlock_ruleset_attr handled = { .handled_access_fs = FILE_RIGHTS };
+	long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+	unsigned rights = FILE_RIGHTS(abi);
+	struct landlock_ruleset_attr handled = { .handled_access_fs = rights };
 	long ruleset = syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
 
-	if (ruleset < 0 || allow_beneath(ruleset, "/") < 0 || allow_beneath(ruleset, "/usr") < 0 ||
-	    allow_beneath(ruleset, ".") < 0)
+	if (ruleset < 0 || allow_beneath(ruleset, "/", rights) < 0 ||
+	    allow_beneath(ruleset, ".", rights) < 0)
 		return -1;
 	return syscall(SYS_landlock_restrict_self, ruleset, 0);
 }

@@ -1,33 +1,30 @@
 """What a launcher's own processes cost while their command waits."""
 
 import os
-import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from . import launchers, process
-from .callers import Site, as_caller, become
+from .callers import Site, as_caller
 from .measure import Results
 
 JAILS = 100
 #: Seconds between the last start and the first reading.
 SETTLE = 1.0
 
-#: Says that it has started, and then waits for the end of its input.
-COMMAND = ["sh", "-c", "echo; exec cat"]
 
-
-def measure(site: Site, seconds: float, jails: int = JAILS, settle: float = SETTLE) -> Results:
+def measure(site: Site, seconds: float) -> Results:
     """Give each launcher's mean "pss" in bytes, and "cpu" as a share of one core."""
     if os.geteuid() != 0:
         return Results({}, {"jail": "only root can read the memory of init"})
-    watch = partial(_watch, site, seconds, jails, settle)
-    supervisor, init = watch(launchers.jail(site, COMMAND))
-    peer = watch(as_caller(site, partial(launchers.bubblewrap, site, COMMAND)))
+    supervisor, init = watch(site, launchers.jail(site, process.WAITER), seconds)
+    peer = watch(
+        site, as_caller(site, partial(launchers.bubblewrap, site, process.WAITER)), seconds
+    )
     return Results(
         {
             "jail": _total(supervisor, init),
@@ -42,13 +39,14 @@ def _total(*parts: Mapping[str, float]) -> dict[str, float]:
     return {quantity: sum(part[quantity] for part in parts) for quantity in parts[0]}
 
 
-def _watch(
-    site: Site, seconds: float, jails: int, settle: float, argv: Sequence[str]
+def watch(
+    site: Site, argv: Sequence[str], seconds: float, jails: int = JAILS
 ) -> list[dict[str, float]]:
     """Measure the processes that the caller started, and those between them and the commands."""
     with ExitStack() as stack:
-        outer = [stack.enter_context(_waiting(site, argv)) for _ in range(jails)]
-        time.sleep(settle)
+        launch = partial(process.start_waiter, argv, site.enter)
+        outer = [stack.enter_context(launch()).pid for _ in range(jails)]
+        time.sleep(SETTLE)
         groups = (outer, _above_commands(outer))
         start = time.monotonic()
         before = [sum(map(_cpu_seconds, pids)) for pids in groups]
@@ -59,18 +57,6 @@ def _watch(
             {"pss": sum(map(_pss, pids)) / jails, "cpu": (end - begin) / elapsed / jails}
             for pids, begin, end in zip(groups, before, after, strict=True)
         ]
-
-
-@contextmanager
-def _waiting(site: Site, argv: Sequence[str]) -> Iterator[int]:
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, preexec_fn=partial(become, site)
-    ) as child:
-        assert child.stdout
-        if (line := child.stdout.readline()) != b"\n":
-            raise process.CommandError(f"{argv[0]} did not start: {line.decode().strip()}")
-        yield child.pid
 
 
 def _above_commands(outer: Sequence[int]) -> list[int]:

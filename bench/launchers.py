@@ -11,6 +11,8 @@ from . import process
 from .callers import PATH, Site
 
 BESIDE_USR = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+#: How the name of a gVisor bundle starts. The whole name is its container's id.
+BUNDLE = "bundle-"
 
 # Read now, since the checkout may lie in a home that the caller cannot enter.
 C_SOURCES = {path.stem: path.read_text() for path in Path(__file__).parent.glob("*.c")}
@@ -58,7 +60,7 @@ def firejail(site: Site, command: Sequence[str]) -> list[str]:
 
 def gvisor(site: Site, command: Sequence[str]) -> list[str]:
     """Run the command in gVisor, from a bundle with mounts like those of a default jail."""
-    bundle = Path(tempfile.mkdtemp(prefix="jail-bench-", dir=site.top))
+    bundle = Path(tempfile.mkdtemp(prefix=BUNDLE, dir=site.top))
     (bundle / "root").mkdir()
     read_only = ["/usr", *_etc_mounts(site)]
     for path in BESIDE_USR:
@@ -90,6 +92,16 @@ def gvisor(site: Site, command: Sequence[str]) -> list[str]:
 def floor(site: Site, command: Sequence[str]) -> list[str]:
     """Run the command in bare namespaces: see floor.c."""
     return [_compiled(site, "floor"), *command]
+
+
+def nearest(site: Site, command: Sequence[str]) -> dict[str, list[str]]:
+    """Give the command lines of jail, and of the launchers whose times come near it."""
+    return {
+        "no jail": bare(command),
+        "floor": floor(site, command),
+        "jail": jail(site, command),
+        "bubblewrap": bubblewrap(site, command),
+    }
 
 
 def control(site: Site, mechanism: str, command: Sequence[str]) -> list[str]:

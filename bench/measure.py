@@ -4,7 +4,7 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
@@ -44,10 +44,17 @@ class Results:
     figures: Mapping[str, Mapping[str, float]]
     #: By contender, why it has no figures.
     absent: Mapping[str, str] = field(default_factory=dict)
+    #: By contender, its times in the order of the rounds.
+    samples: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     def ratio(self, name: str, baseline: str) -> float:
         """Divide one median by another."""
         return self.figures[name]["median"] / self.figures[baseline]["median"]
+
+    def paired_ratio(self, name: str, baseline: str) -> float:
+        """Take the median of each round's ratio, which a drift in the machine's speed spares."""
+        pairs = zip(self.samples[name], self.samples[baseline], strict=True)
+        return statistics.median(ours / theirs for ours, theirs in pairs)
 
     def added(self, name: str, baseline: str) -> float:
         """Subtract one median from another."""
@@ -79,22 +86,31 @@ def _measure(set_up: SetUp, site: Site, rounds: int, pause: float) -> Results:
 def interleave(contenders: Contenders, rounds: int, pause: float = 0) -> Results:
     """Time the contenders in turn, each after an untimed pause of that many seconds."""
     absent = {name: each.reason for name, each in contenders.items() if isinstance(each, Absent)}
-    order = [
-        (name, each if isinstance(each, Slow) else Slow(each, every=1))
+    present = {
+        name: each if isinstance(each, Slow) else Slow(each, every=1)
         for name, each in contenders.items()
         if not isinstance(each, Absent)
-    ]
-    samples: dict[str, list[float]] = {name: [] for name, _ in order}
-    # The kernel frees namespaces after their process has gone, at the cost of whoever runs next.
+    }
+    samples: dict[str, list[float]] = {name: [] for name in present}
+    for number, name in turns(present, rounds):
+        contender = present[name]
+        if number % contender.every:
+            continue
+        if pause:
+            time.sleep(pause)
+        start = time.perf_counter()
+        contender.run()
+        samples[name].append(time.perf_counter() - start)
+    return Results({name: summarise(times) for name, times in samples.items()}, absent, samples)
+
+
+def turns(names: Iterable[str], rounds: int) -> Iterator[tuple[int, str]]:
+    """Yield each round's number with every name, in an order that changes from round to round.
+
+    The kernel frees namespaces after their process has gone, at the cost of whoever runs next.
+    """
+    order = list(names)
     shuffle = random.Random(0).shuffle
     for number in range(rounds):
         shuffle(order)
-        for name, contender in order:
-            if number % contender.every:
-                continue
-            if pause:
-                time.sleep(pause)
-            start = time.perf_counter()
-            contender.run()
-            samples[name].append(time.perf_counter() - start)
-    return Results({name: summarise(times) for name, times in samples.items()}, absent)
+        yield from ((number, name) for name in order)

@@ -4,10 +4,14 @@ import os
 import select
 import shlex
 import signal
+import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 TIMEOUT_SECONDS = 60
+
+#: Says that it has started, and then waits for the end of its input.
+WAITER = ["sh", "-c", "echo; exec cat"]
 
 
 class CommandError(Exception):
@@ -49,6 +53,21 @@ def run(argv: Sequence[str]) -> bytes:
         text = output.decode(errors="replace")
         raise CommandError(f"exit status {status}: {shlex.join(argv)}\n{text}".rstrip())
     return output
+
+
+def start_waiter(
+    argv: Sequence[str], prepare: Callable[[], None] | None = None
+) -> subprocess.Popen[bytes]:
+    """Start a program that runs WAITER, and return once that has started."""
+    pipe = subprocess.PIPE
+    child = subprocess.Popen(
+        argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, preexec_fn=prepare
+    )
+    assert child.stdout
+    if (line := child.stdout.readline()) != b"\n":
+        child.communicate()
+        raise CommandError(f"did not start: {shlex.join(argv)}\n{line.decode()}".rstrip())
+    return child
 
 
 def _collect(pid: int, pipe: int) -> bytes | None:

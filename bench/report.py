@@ -4,11 +4,15 @@ import math
 import os
 import platform
 import re
+import shlex
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from . import launchers, process
+from .callers import Site
+from .launchers import BUNDLE
 from .measure import Results, Run
 from .scenarios import Scenario
 from .targets import TARGETS, Target
@@ -21,17 +25,31 @@ def machine() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor = model[1] if model else platform.machine()
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
-    peers = [process.run(launchers.bare(["bwrap", "--version"])).decode().strip()]
+    peers = []
     # Not from the programs: even `firejail --version` leaves mounts on the host.
-    for package in ("firejail", "runsc"):
+    for package in ("bubblewrap", "firejail", "runsc"):
         with suppress(process.CommandError):
             query = launchers.bare(["dpkg-query", "-Wf", "${source:Upstream-Version}", package])
             peers.append(f"{package} {process.run(query).decode()}")
     return (
         f"{processor}, {len(os.sched_getaffinity(0))} cores, "
         f"load {os.getloadavg()[0]:.1f} at the start;\n"
-        f"{system}, Linux {platform.release()};\n{', '.join(peers)}."
+        f"{system}, Linux {platform.release()};\n{', '.join(peers) or 'no peer from Debian'}."
     )
+
+
+def commands(site: Site) -> str:
+    """Show the command lines of the start-up scenario, as a shell script."""
+    lines = []
+    for launcher in (launchers.jail, launchers.bubblewrap, launchers.firejail, launchers.gvisor):
+        with suppress(process.CommandError):
+            program, *arguments = launcher(site, ["true"])
+            line = shlex.join([Path(program).name, *arguments])
+            line = re.sub(rf"{re.escape(str(site.top))}/{BUNDLE}\w+", "$BUNDLE", line)
+            line = re.sub(rf" {BUNDLE}\w+$", " $ID", line.replace(str(site.workspace), "$PWD"))
+            wrapped = textwrap.wrap(line, 94, break_on_hyphens=False, break_long_words=False)
+            lines.append(" \\\n    ".join(wrapped))
+    return "\n".join(["```sh", *lines, "```"])
 
 
 def table(scenario: Scenario, rounds: int, by_caller: Mapping[str, Results]) -> str:
@@ -46,7 +64,7 @@ def table(scenario: Scenario, rounds: int, by_caller: Mapping[str, Results]) -> 
         for name, figures in results.figures.items()
     }
     rows = [
-        [name if count == rounds else f"{name} ({count:,} runs)"]
+        [name if count == rounds else f"{name} (runs: {count:,})"]
         + [
             column.cell(results, name) if name in results.figures else NO_FIGURE
             for results in by_caller.values()
@@ -82,7 +100,8 @@ def _reached(target: Target, results: Results) -> str:
     figure = target.figure(results) if results.figures else math.nan
     if math.isnan(figure):
         return NO_FIGURE
-    return target.write(figure) if target.holds(figure) else f"**{target.write(figure)}, missed**"
+    text = target.write(figure)
+    return f"{text}, holds" if target.holds(figure) else f"**{text}, missed**"
 
 
 def _markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from . import cold, idle, warm, work
+from . import cold, idle, phases, warm, work
 from .callers import Site
-from .columns import Column, added_to, kilobytes, quantity, rate, ratio_to
+from .columns import Column, added_to, kilobytes, paired_with, quantity, rate, ratio_to
 from .measure import Results, timed
 
 
@@ -23,12 +23,18 @@ class Scenario:
 
 def _work(title: str, job: work.Job) -> Scenario:
     measure = timed(partial(work.contenders, job))
-    return Scenario(f"{title}, {{}} runs each", measure, ratio_to("no jail", digits=3), rounds=11)
+    return Scenario(f"{title}, {{}} runs each", measure, paired_with("no jail"), rounds=15)
 
 
 SCENARIOS = {
     "start-up": Scenario(
         "`true`, {} runs each", timed(cold.start_up), ratio_to("bubblewrap"), rounds=500
+    ),
+    "phases": Scenario(
+        "The phases of `true`, {} runs each",
+        phases.measure,
+        [quantity(name, name) for name in phases.LAUNCHERS],
+        rounds=400,
     ),
     "throughput": Scenario(
         f"`true`, two at a time, {{}} batches of {cold.BATCH} each",

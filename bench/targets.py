@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from .columns import kilobytes, milliseconds
 from .measure import Results
@@ -46,7 +47,7 @@ def _growth(large: str, small: str, baseline: str) -> Figure:
 
 
 def _work(scenario: str, what: str) -> Target:
-    ratio = _ratio("jail", "no jail")
+    ratio = partial(Results.paired_ratio, name="jail", baseline="no jail")
     return Target(scenario, f"{what} / no jail", ratio, 1.03, "{:.3f}".format)
 
 

@@ -16,6 +16,8 @@ from .measure import Absent, Contenders
 Job = Callable[[Path], list[str]]
 """Fills a workspace, and returns a command that prints the same result every time."""
 
+NO_LIMITS = ["--memory=none", "--cpus=none", "--pids-limit=none"]
+
 MAKEFILE = """\
 export TMPDIR = .
 CFLAGS = -O2 -pipe
@@ -28,7 +30,7 @@ PYTHON_JOB = """\
 import collections, random
 draw = random.Random(0).randrange
 counts = collections.Counter()
-for _ in range(40_000):
+for _ in range(25_000):
     n, steps = draw(1, 1000), 0
     while n > 1:
         n, steps = 3 * n + 1 if n % 2 else n // 2, steps + 1
@@ -93,7 +95,7 @@ def contenders(job: Job, site: Site) -> Iterator[Contenders]:
     bare = launchers.bare(command)
     checked = partial(_checked, process.run(bare))
 
-    def alone(mechanism: str) -> Callable[[], None] | Absent:
+    def alone(mechanism: str) -> Callable[[], bytes] | Absent:
         try:
             process.run(launchers.control(site, mechanism, ["true"]))
         except process.CommandError as error:
@@ -104,15 +106,15 @@ def contenders(job: Job, site: Site) -> Iterator[Contenders]:
         "no jail": partial(checked, bare),
         "jail": partial(checked, launchers.jail(site, command)),
         "no jail, again": partial(checked, bare),
-        "start-up alone": partial(checked, bare, first=launchers.jail(site, ["true"])),
+        "jail, no limits": partial(checked, launchers.jail(site, command, NO_LIMITS)),
         "seccomp alone": alone("seccomp"),
         "Landlock alone": alone("landlock"),
         "bubblewrap": partial(checked, launchers.bubblewrap(site, command)),
+        "`jail run true`": partial(process.run, launchers.jail(site, ["true"])),
     }
 
 
-def _checked(expected: bytes, argv: list[str], first: list[str] | None = None) -> None:
-    if first:
-        process.run(first)
+def _checked(expected: bytes, argv: list[str]) -> bytes:
     if (output := process.run(argv)) != expected:
         raise process.CommandError(f"{argv[0]} printed {output!r}, not {expected!r}")
+    return output

@@ -1,0 +1,135 @@
+"""The benchmark's arithmetic and layout, on made-up samples."""
+
+from functools import partial
+from xml.etree import ElementTree
+
+import pytest
+
+from bench import __main__ as command_line
+from bench import chart, page, phases, report
+from bench.measure import Absent, Results, Slow, interleave, summarise
+from bench.scenarios import SCENARIOS
+
+
+def results(absent=None, **samples):
+    figures = {name: summarise(times) for name, times in samples.items()}
+    return Results(figures, absent or {}, samples)
+
+
+@pytest.mark.parametrize(
+    ("count", "median", "p99"), [(1, 1, 1), (99, 50, 99), (100, 50.5, 99), (500, 250.5, 495)]
+)
+def test_the_percentile_is_by_nearest_rank(count, median, p99):
+    assert summarise(range(count, 0, -1)) == {"median": median, "p99": p99, "runs": count}
+
+
+def test_a_paired_ratio_ignores_a_change_of_speed_within_one_round():
+    drifting = results(ours=[1.1, 2.2, 2.2], theirs=[1, 1, 2])
+    assert drifting.ratio("ours", "theirs") == pytest.approx(2.2)
+    assert drifting.paired_ratio("ours", "theirs") == pytest.approx(1.1)
+
+
+def test_each_round_runs_everyone_in_a_changing_order():
+    calls = []
+    interleave({name: partial(calls.append, name) for name in "abc"}, rounds=30)
+    rounds = ["".join(calls[start : start + 3]) for start in range(0, len(calls), 3)]
+    assert [sorted(each) for each in rounds] == [list("abc")] * 30
+    assert len(set(rounds)) == 6
+
+
+def test_a_slow_peer_joins_some_rounds_and_an_absent_one_is_explained():
+    contenders = {"bubblewrap": int, "slow": Slow(int, every=5), "gone": Absent("no such thing")}
+    table = report.table(SCENARIOS["start-up"], 20, {"root": interleave(contenders, 20)})
+    assert "| bubblewrap |" in table
+    assert "| slow (runs: 4) |" in table
+    assert 'No figure for gone, root: "no such thing"' in table
+
+
+def test_a_target_holds_or_is_missed_on_either_side():
+    fast, slow = (results(jail=[time], bubblewrap=[1]) for time in (0.5, 0.8))
+    callers = {"root": fast, "unprivileged": slow}
+    table = report.targets({"start-up": callers, "throughput": callers})
+    assert "| ≤ 0.70 | 0.50, holds | **0.80, missed** |" in table
+    assert "| ≥ 1.40 | 2.00, holds | **1.25, missed** |" in table
+
+
+def test_growth_that_noise_hides_has_no_verdict():
+    medians = {"default": 5, "100 grants": 6, "1,000 grants": 14}
+    medians |= {"100 network rules": 4.9, "1,000 network rules": 6}
+    scale = results(**{name: [median] for name, median in medians.items()})
+    grants, rules = report.targets({"scale": {"root": scale}}).splitlines()[2:]
+    assert grants.endswith("| 9.00, holds |")
+    assert rules.endswith("| n/a |")
+
+
+def test_the_chart_labels_every_launcher():
+    run = results({"firejail": "refused"}, jail=[0.003], bubblewrap=[0.006], gVisor=[0.15])
+    labels = set(ElementTree.fromstring(chart.draw({"root": run})).itertext())
+    assert {"jail", "3.00 ms", "0.50×", "gVisor", "150 ms", "25.00×", "firejail"} <= labels
+
+
+PAGE = "Before.\n<!-- bench a -->\nold\n<!-- end -->\nBetween.\n<!-- bench b -->\n<!-- end -->\n"
+
+
+def test_rewriting_keeps_the_prose_and_can_be_repeated():
+    blocks = {"a": "back\\1slash", "b": "two\nlines"}
+    new = page.rewrite(PAGE, blocks)
+    assert new == (
+        "Before.\n<!-- bench a -->\nback\\1slash\n\n<!-- end -->\n"
+        "Between.\n<!-- bench b -->\ntwo\nlines\n\n<!-- end -->\n"
+    )
+    assert page.rewrite(new, blocks) == new
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "complaint"),
+    [
+        (PAGE, "abc", "bench c .* has 0"),
+        (PAGE, "a", "nothing fills .* bench b"),
+        (PAGE * 2, "ab", "bench a .* has 2"),
+        (PAGE.replace("<!-- end -->\n", "", 1), "ab", "bench a .* has 0"),
+    ],
+    ids=["missing", "unknown", "twice", "unclosed"],
+)
+def test_a_page_with_the_wrong_markers_is_refused(text, names, complaint):
+    with pytest.raises(page.PageError, match=complaint):
+        page.rewrite(text, dict.fromkeys(names, "new"))
+
+
+def test_the_manual_has_a_block_for_every_scenario():
+    assert sorted(page.BLOCK.findall(command_line.PAGE.read_text())) == sorted(command_line.BLOCKS)
+
+
+def sample(pid, moment, *frames):
+    stack = "".join(f"\tffffffff81000000 {frame} ([kernel.kallsyms])\n" for frame in frames)
+    return f"{pid:6} {moment:15.9f}: \n{stack}\n"
+
+
+def event(pid, moment, text):
+    return f"{pid:6} {moment:15.9f}: PERF_RECORD_{text}\n"
+
+
+def test_samples_count_for_the_launch_whose_descendant_took_them():
+    script = [
+        event(10, 1.1, "FORK(11:11):(10:10)"),
+        event(11, 1.2, "FORK(12:12):(11:11)"),
+        sample(12, 1.3, "copy_net_ns", "create_new_namespaces", "kernel_clone"),
+        sample(99, 1.3, "copy_net_ns"),
+        event(12, 1.4, "COMM exec: true:12/12"),
+        sample(12, 1.5, "ksys_read"),
+        event(12, 1.6, "EXIT(12:12):(11:11)"),
+        sample(12, 1.7, "do_exit"),
+        event(99, 2.0, "FORK(12:12):(99:99)"),
+        sample(12, 2.1, "ksys_read"),
+        event(10, 2.2, "FORK(13:13):(10:10)"),
+        sample(13, 2.3, "__x64_sys_move_mount"),
+    ]
+    first, second = phases.Launch("jail", 1, 2), phases.Launch("floor", 2, 3)
+    phases.attribute("".join(script), 10, [first, second])
+    assert (first.executed, first.exited) == (1.4, 1.6)
+    assert first.samples == {
+        "Making the network namespace": 1,
+        phases.IN_COMMAND: 1,
+        phases.EXITS: 1,
+    }
+    assert second.samples == {"Mounting": 1}

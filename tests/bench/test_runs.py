@@ -1,0 +1,52 @@
+"""Tiny real runs of the benchmark. Nothing here depends on how long they take."""
+
+import os
+import sys
+from functools import partial
+
+import pytest
+
+from bench import __main__ as command_line
+from bench import callers, idle, launchers, process
+from support import only_as
+
+
+@pytest.fixture
+def site(programs, caller):
+    with callers.fresh_site(caller, programs.jail) as fresh:
+        yield fresh
+
+
+def test_a_scenario_prints_its_table_and_targets(programs, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["bench", "scale", "--rounds=1", f"--jail={programs.jail}"])
+    command_line.main()
+    printed = capsys.readouterr().out
+    assert "unprivileged: median" in printed
+    assert "\n| 1,000 grants | " in printed
+    assert "\n| Time added by 1,000 grants / by 100 | " in printed
+
+
+def test_a_command_that_fails_gives_no_time():
+    assert process.run(launchers.bare(["sh", "-c", "echo out; echo err >&2"])) == b"out\nerr\n"
+    with pytest.raises(process.CommandError, match="exit status 3") as failure:
+        process.run(launchers.bare(["sh", "-c", "echo why; exit 3"]))
+    assert failure.value.reason == "why"
+
+
+def _run(launcher, site, command):
+    return process.run(launcher(site, command=command)).decode()
+
+
+def test_the_floor_runs_in_seven_new_namespaces(site):
+    links = [
+        f"/proc/self/ns/{kind}" for kind in ("user", "pid", "net", "mnt", "ipc", "uts", "cgroup")
+    ]
+    inside = callers.as_caller(site, partial(_run, launchers.floor, site, ["readlink", *links]))
+    assert len(set(inside.split()) - set(map(os.readlink, links))) == 7
+
+
+@only_as("root")
+def test_idle_jails_are_weighed(site):
+    supervisor, init = idle.watch(site, launchers.jail(site, process.WAITER), seconds=0, jails=2)
+    assert supervisor["pss"] > 0
+    assert init["pss"] > 0
