@@ -102,9 +102,9 @@ jail.
 
 *hide* and *protect* also take a path as the command sees it, such as
 _/workspace/.env_. Patterns are not expanded: a path with \* or ? that names no
-file is an error. Any other missing path is an error for the flag *--deny-read*,
-but not for *hide* in a profile, nor for *protect* or *--deny-write*. A
-protected path that appears during the run is not protected, and *jail* warns.
+file is an error. Any other missing path is passed over, so check its spelling
+with *jail why*. A protected path that appears during the run is not protected,
+and *jail* warns.
 
 These cannot be the workspace or a grant, however they are spelled or linked:
 
@@ -163,7 +163,8 @@ A pipe
 	or by a substitution.
 
 A word may be a pattern, as in pip install --index\*. Try a rule with *jail why
-command*. The rules guard against mistakes; the network rules are the boundary.
+command*. *jail*(1) says when the rules are checked, and why they are no
+security boundary.
 
 # KEYS
 

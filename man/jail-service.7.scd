@@ -27,8 +27,7 @@ address is given. A port that is in use is an error before the command starts.
 - It connects to nothing unless *--allow-net* says so. *localhost:5432* is that
   port of the host.
 
-Up to 8192 connections are open at once, or about a third of the hard limit on
-open files if that is less. One more is reset, and noted in the report.
+_docs/network.md_ has the bounds on connections.
 
 # A UNIT
 

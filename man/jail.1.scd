@@ -17,10 +17,9 @@ command can change the current folder, its _workspace_, and read the system's
 programs. It has no network but its own loopback. When it ends, every process
 that it started is killed.
 
-A _policy_ says what the command may do. It is made of the built-in defaults,
-then each *--profile* in turn, then the other flags. *jail-profile*(5) explains
-the values. *SECURITY.md*, installed with the documentation, says what *jail*
-promises and where its protection ends.
+A _policy_ says what the command may do. It is made of profiles and flags, as
+*jail-profile*(5) explains. *SECURITY.md*, installed with the documentation,
+says what *jail* promises and where its protection ends.
 
 # COMMANDS
 
@@ -28,11 +27,10 @@ promises and where its protection ends.
 The options of *run* end at the first word that is not one, and the rest reaches
 _CMD_ unchanged. A _CMD_ without a slash is looked up on the jail's *PATH*.
 
-The _KIND_ of *why* is *read* or *write* with a path, *connect* with
-_HOST_[:_PORT_] or a URL, *syscall* with the name of a call, *env* with the
-name of a variable, or *command* with shell text. *connect* assumes port 443. It
-looks no name up, so an allowed name may yet be refused for its address. A
-*command* is allowed if no approval rule matches it.
+The _TARGET_ of *why* is a path for *read* and *write*, _HOST_[:_PORT_] or a URL
+for *connect*, a name for *syscall* and *env*, and shell text for *command*.
+*connect* assumes port 443. It looks no name up, so an allowed name may yet be
+refused for its address. A *command* is allowed if no approval rule matches it.
 
 *diff*, *apply* and *discard* take the folder of a change set; see *COPY MODE*.
 
@@ -43,9 +41,9 @@ with *name*, *ok*, *required*, *detail* and *fix*.
 
 # SETTINGS
 
-Each of these flags sets a key of a profile. A later value replaces an earlier
-one. A list adds to the earlier list, has commas between its items, and is
-cleared by an empty value. A flag cannot be abbreviated.
+Each of these flags sets a key of a profile, and takes the same values. A flag
+for a list has commas between its items, and may be repeated. A flag cannot be
+abbreviated.
 
 ; describe: setting-flags
 # OTHER OPTIONS
@@ -184,8 +182,8 @@ far a run can overshoot.
 # STREAMS
 
 The standard streams pass through pipes of the jail's own, so they give no more
-access than they were opened with, and allow no seek. If standard output and
-standard error are one file, they share a pipe and keep their order.
+access than they were opened with. If standard output and standard error are one
+file, they share a pipe and keep their order.
 
 In place of your terminal, the command gets a pseudo-terminal of its own, so job
 control, editors, resizing, Ctrl-C and Ctrl-Z work. Your terminal's modes are
@@ -287,7 +285,7 @@ refusal.
 
 # EXIT STATUS
 
-*run* exits with the command's own status, or with:
+*run* and *exec* exit with the command's own status, or with:
 
 *124*
 	The timeout passed.

@@ -20,7 +20,8 @@ const struct cli_option cli_options[OPTION_COUNT] = {
 	                     "Read the rest of the command line from a descriptor, a NUL after "
 	                     "each word" },
 	[OPTION_CONTROL_FD] = { "control-fd", 0, "N",
-	                        "Send s to this socket once the command runs, and take each byte "
+	                        "Send \"s\" to this socket once the command runs, and take each "
+	                        "byte "
 	                        "from it as a signal for the command" },
 	[OPTION_APPROVE_FD] = { "approve-fd", 0, "N",
 	                        "Send each request for approval to this socket as a line of JSON, "

@@ -41,7 +41,7 @@ static void add_wrapped(struct buffer *help, size_t column, const char *text)
 static void add_flag(struct buffer *help, const struct flag *flag, const struct policy *defaults)
 {
 	struct arena *arena = help->arena;
-	const char *initial = flag->setting && !flag->negated
+	const char *initial = defaults && flag->setting && !flag->negated
 	                              ? print_setting(arena, flag->setting, defaults)
 	                              : "";
 	const char *usage =
@@ -74,7 +74,8 @@ const char *help_command(struct arena *arena, const struct command *command)
 		if (!text_equal(section, heading))
 			buffer_format(&help, "\n%s\n", section);
 		heading = section;
-		add_flag(&help, flag, &defaults);
+		/* What exec leaves unset is as the running jail has it. */
+		add_flag(&help, flag, command->only_settings ? NULL : &defaults);
 	}
 	return help.data;
 }

@@ -173,7 +173,11 @@ static int apply(struct arena *arena, const struct setting *setting, void *field
 		return fail_hint(err, "give it a value, or leave it out", "%s is empty",
 		                 setting->key);
 	if (setting->type->parse(arena, &value, err) < 0)
-		return -1;
+		return setting->shape == SHAPE_LIST && strchr(value.text, ',')
+		               ? fail_hint(err,
+		                           "put the quotes around each item, not around the list",
+		                           "%s", err->cause)
+		               : -1;
 	if (setting->shape == SHAPE_ONE)
 		*(struct value *)field = value;
 	else

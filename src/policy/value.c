@@ -114,10 +114,7 @@ static int parse_mount(struct arena *arena, struct value *value, struct error *e
 
 static int parse_program(UNUSED struct arena *arena, struct value *value, struct error *err)
 {
-	if (strchr(value->text, ','))
-		return fail_hint(err, "put the quotes around each item, not around the list",
-		                 "\"%s\" is not a program's name", value->text);
-	if (strchr(value->text, '/') || strlen(value->text) > NAME_MAX)
+	if (strpbrk(value->text, "/,") || strlen(value->text) > NAME_MAX)
 		return fail_hint(
 		        err, "name a program on your PATH, or grant its folder with --allow-read",
 		        "\"%s\" is not a program's name", value->text);
