@@ -3,7 +3,6 @@
 A test that uses `as_caller` may therefore change its descriptors, signals and environment freely.
 """
 
-import ctypes
 import gc
 import os
 import signal
@@ -16,10 +15,9 @@ import pytest
 # Now, since the other caller may be unable to read the checkout.
 import jail._map
 import jail.aio  # noqa: F401
+from bench.callers import become
 from jail import Sandbox
 from support import PATIENCE
-
-PR_SET_DUMPABLE = 4
 
 
 @pytest.fixture
@@ -53,16 +51,8 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 def _become(harness):
-    caller = harness.caller
-    if caller.uid != os.getuid():
-        os.setgroups([])
-        os.setgid(caller.gid)
-        os.setuid(caller.uid)
-        # As a process that this user had started would be.
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
-    os.chdir(harness.workspace)
-    os.environ.clear()
-    os.environ.update(PATH="/usr/bin:/bin", HOME=str(harness.home), LANG="C.UTF-8")
+    become(harness.caller, harness.workspace, harness.home)
+    os.environ["PATH"] = "/usr/bin:/bin"
     os.environ["JAIL_BINARY"] = str(harness.programs.jail)
     signal.alarm(8 * PATIENCE)
 

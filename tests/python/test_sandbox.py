@@ -67,6 +67,21 @@ def test_its_own_workspace_is_removed_and_no_link_is_followed(as_caller):
     assert kept.stat().st_mode & 0o777 == 0o400
 
 
+def test_the_workspace_of_a_killed_process_goes_with_the_next_sandbox(as_caller):
+    tempfile.tempdir = str(as_caller.workspace)
+    if (child := os.fork()) == 0:
+        try:
+            sandbox = Sandbox()
+            sandbox.files.write("left", "x")
+        finally:
+            os.kill(os.getpid(), signal.SIGKILL)
+    os.waitpid(child, 0)
+    (left,) = os.listdir()
+    with Sandbox(), Sandbox():
+        assert len(os.listdir()) == 2
+        assert left not in os.listdir()
+
+
 def test_a_given_workspace_is_kept(as_caller):
     with Sandbox(workspace=as_caller.workspace) as sandbox:
         sandbox.files.write("made", "x")

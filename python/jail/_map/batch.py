@@ -10,10 +10,11 @@ from subprocess import PIPE
 from typing import Any
 
 from .._descriptors import read_to_ends, unnamed_file
+from .._folders import TemporaryWorkspace, sweep
 from .._popen import Popen
 from .._report import JailError, with_report
+from .files import collect, deliver
 from .job import Order
-from .workspace import collect, fresh_workspace, sweep
 
 #: What a job has unless a keyword says otherwise, whatever its profile says.
 _DEFAULTS = {"workspace_mount": "/workspace", "prompt": False, "die_with_caller": True}
@@ -40,12 +41,12 @@ class Batch:
     def run_job(self, order: Order) -> Fields:
         """Run one job. A failure is returned, since some executors log or retry what is raised."""
         try:
-            with self._at_work():
+            with self._at_work(), contextlib.closing(TemporaryWorkspace()) as workspace:
                 _sweep_once(self._name)
-                with fresh_workspace(order.files) as workspace:
-                    fields = self._run_command(order, workspace)
-                    files, missing = collect(workspace, order.collect, self._max_output)
-                    return {**fields, "files": files, "missing": missing}
+                deliver(workspace.path, order.files)
+                fields = self._run_command(order, workspace.path)
+                files, missing = collect(workspace.path, order.collect, self._max_output)
+                return {**fields, "files": files, "missing": missing}
         except Exception as error:
             return {"error": error.with_traceback(None)}
 
@@ -93,6 +94,7 @@ class Batch:
 
 @functools.lru_cache
 def _sweep_once(batch: str) -> None:
+    """Sweep at this process's first job of a batch."""
     sweep()
 
 

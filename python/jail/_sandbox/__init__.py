@@ -1,6 +1,5 @@
 """`Sandbox`: a long-lived jail behind the names of E2B's code interpreter."""
 
-from .commands import CommandHandle, CommandResult
 from .errors import (
     CommandExitException,
     FileNotFoundException,
@@ -14,6 +13,7 @@ from .errors import (
 )
 from .execution import Context, Execution, ExecutionError, Logs, OutputMessage, Result
 from .files import EntryInfo, FileType, WriteInfo
+from .handle import CommandHandle, CommandResult
 from .sandbox import Sandbox
 
 __all__ = [

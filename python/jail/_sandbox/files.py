@@ -21,7 +21,8 @@ from .errors import (
     TimeoutException,
 )
 from .output import Budget, Text
-from .process import Process, Runner, explanation
+from .process import Process, explanation
+from .runner import Runner
 
 Path = str | os.PathLike[str]
 Data = str | bytes | bytearray | memoryview | IO[str] | IO[bytes]

@@ -20,7 +20,8 @@ from .errors import InvalidArgumentException, OutputLimitException, SandboxExcep
 from .execution import Context, Execution, ExecutionError, Logs, OutputMessage, Result
 from .frames import FrameReader, GarbageError, result_of
 from .output import Budget, Text
-from .process import Process, Runner, explanation
+from .process import Process, explanation
+from .runner import Runner
 
 # Out of the way of the numbers that scripts pick.
 _CELLS, _FRAMES = 60, 61

@@ -9,62 +9,19 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from .._approval import Approver, answer
+from .._approval import answer
 from .._descriptors import CHUNK, LONGEST_POLL, stream_pipe
 from .._report import Denial, JailError, Report
-from .._session import Connection, Session
+from .._session import Connection
 from .errors import SandboxNotRunningException
+from .runner import Runner
 
 #: Takes the next bytes of a stream. An empty chunk ends it.
 Sink = Callable[[bytes], None]
 
 # What an unprivileged process can make a pipe hold.
 _PIPE_CHUNKS = (1 << 20) // CHUNK
-_IDLE_MAX = 4
 _EXPLAINED_CHARACTERS = 4096
-
-
-class Runner:
-    """A jail, and what all the programs in it share."""
-
-    def __init__(
-        self,
-        session: Session,
-        *,
-        envs: Mapping[str, str],
-        approve: Approver | None,
-        max_output: int,
-        quiet: bool,
-    ) -> None:
-        self.session = session
-        self.envs = dict(envs)
-        self.approve = approve
-        self.max_output = max_output
-        self.quiet = quiet
-        self.stopped = False
-        self._idle = [session.wait_ready()]
-
-    def take(self) -> Connection:
-        """Give a connection that runs nothing."""
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return self.session.connect()
-
-    def give_back(self, connection: Connection) -> None:
-        """Keep a connection whose command has exited, for the next."""
-        if len(self._idle) < _IDLE_MAX:
-            self._idle.append(connection)
-        else:
-            connection.close()
-
-    def stop(self) -> None:
-        """End the jail."""
-        self.stopped = True
-        self.session.stop()
-        with contextlib.suppress(IndexError):
-            while True:
-                self._idle.pop().close()
 
 
 class Process:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._approval import Approver
-from .._folders import remove_folder
+from .._folders import TemporaryWorkspace, sweep
 from .._session import Session
 from .._settings import Settings, settled
 from .commands import Commands, check_timeout
@@ -20,7 +19,7 @@ from .errors import InvalidArgumentException, NotFoundException
 from .execution import Context, Execution, ExecutionError, OutputMessage, Result
 from .files import Files
 from .interpreter import Cell, Interpreter, language_named
-from .process import Runner
+from .runner import Runner
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -68,7 +67,9 @@ class Sandbox:
             flags = ["--tool=node"] if shutil.which("node") and "root" not in chosen else []
         folder = None
         if "workspace" not in chosen:
-            chosen["workspace"] = folder = tempfile.mkdtemp(prefix="jail-sandbox-")
+            sweep()
+            folder = TemporaryWorkspace()
+            chosen["workspace"] = folder.path
             chosen.setdefault("workspace_mount", _OWN_WORKSPACE)
         elif isinstance(chosen["workspace"], os.PathLike):
             chosen["workspace"] = os.path.abspath(chosen["workspace"])
@@ -80,7 +81,7 @@ class Sandbox:
             )
         except BaseException:
             if folder:
-                remove_folder(folder)
+                folder.close()
             raise
         self._adopt(runner, folder)
         self.set_timeout(timeout)
@@ -110,7 +111,7 @@ class Sandbox:
         self._adopt(Runner(session, envs={}, approve=approve, max_output=_MAX_OUTPUT, quiet=False))
         return self
 
-    def _adopt(self, runner: Runner, folder: str | None = None) -> None:
+    def _adopt(self, runner: Runner, folder: TemporaryWorkspace | None = None) -> None:
         self.sandbox_id = os.urandom(10).hex()
         self._lease = _Lease()
         self.commands = Commands(runner, self._lease)
@@ -230,7 +231,7 @@ def _end(
     runner: Runner,
     interpreters: dict[str, Interpreter],
     timers: list[threading.Timer],
-    folder: str | None,
+    folder: TemporaryWorkspace | None,
     owner: int,
 ) -> None:
     # A forked child inherits the finalizer, but not the jail.
@@ -241,4 +242,4 @@ def _end(
     for interpreter in list(interpreters.values()):
         interpreter.close(wait=False)
     if folder:
-        remove_folder(folder)
+        folder.close()

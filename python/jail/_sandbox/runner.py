@@ -1,0 +1,52 @@
+"""The jail behind a sandbox, and its idle connections."""
+
+import contextlib
+from collections.abc import Mapping
+
+from .._approval import Approver
+from .._session import Connection, Session
+
+_IDLE_MAX = 4
+
+
+class Runner:
+    """A jail, and what all the programs in it share."""
+
+    def __init__(
+        self,
+        session: Session,
+        *,
+        envs: Mapping[str, str],
+        approve: Approver | None,
+        max_output: int,
+        quiet: bool,
+    ) -> None:
+        self.session = session
+        self.envs = dict(envs)
+        self.approve = approve
+        self.max_output = max_output
+        self.quiet = quiet
+        self.stopped = False
+        self._idle = [session.wait_ready()]
+
+    def take(self) -> Connection:
+        """Give a connection that runs nothing."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self.session.connect()
+
+    def give_back(self, connection: Connection) -> None:
+        """Keep a connection whose command has exited, for the next."""
+        if len(self._idle) < _IDLE_MAX:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def stop(self) -> None:
+        """End the jail."""
+        self.stopped = True
+        self.session.stop()
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().close()
