@@ -25,7 +25,7 @@ def draw(by_caller: Mapping[str, Results]) -> str:
             shapes += _row(results, name, y, BARS / longest)
         y += ROW // 2
     y += ROW
-    legend = "Bar: median. Line: to the 99th percentile. An arrow runs off the scale."
+    legend = "Bar: median. Line: 99th percentile. Arrow: off the scale. Ratios are to bubblewrap."
     shapes.append(_text(LEFT, y, legend, 'font-size="12"'))
     return "\n".join(
         [

@@ -26,7 +26,7 @@ def start_up(site: Site) -> Iterator[Contenders]:
     command = ["true"]
     yield {
         **{
-            name: partial(process.run, argv)
+            name: partial(process.clocked, argv)
             for name, argv in launchers.nearest(site, command).items()
         },
         "firejail": _slow_peer(partial(launchers.firejail, site), command, every=5),
@@ -45,7 +45,7 @@ def _slow_peer(
         return Absent(error.reason)
     if os.readlink(namespace) in seen:
         return Absent("it ran the command with no sandbox")
-    return Slow(partial(process.run, launcher(command)), every)
+    return Slow(partial(process.clocked, launcher(command)), every)
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def throughput(site: Site) -> Iterator[Contenders]:
     lines.write_text("ignored\n" * BATCH)
     xargs = launchers.bare(["xargs", f"--arg-file={lines}", "--max-procs=2", "--max-args=1"])
     yield {
-        name: partial(process.run, [*xargs, *argv])
+        name: partial(process.clocked, [*xargs, *argv])
         for name, argv in launchers.nearest(site, ["true"]).items()
     }
 
@@ -83,7 +83,7 @@ def scale(site: Site) -> Iterator[Contenders]:
 
 def _with_options(site: Site, variants: Mapping[str, Sequence[str]]) -> Contenders:
     return {
-        name: partial(process.run, launchers.jail(site, ["true"], options))
+        name: partial(process.clocked, launchers.jail(site, ["true"], options))
         for name, options in variants.items()
     }
 
@@ -142,11 +142,11 @@ def diff(site: Site) -> Iterator[Contenders]:
     large = _large_workspace(site)
     edit = 'for n in $(seq 0 $(($0 - 1))); do echo line >"$((n / 1000))/$((n % 1000))"; done'
 
-    def differ(count: int) -> partial[bytes]:
+    def differ(count: int) -> partial[process.Clocked]:
         changes = str(site.home / f"changes-{count}")
         options = ["-q", "--workspace", str(large), "--workspace-mode=copy", "--changes", changes]
         process.run(launchers.jail(site, ["sh", "-c", edit, str(count)], options))
-        return partial(process.run, [str(site.jail), "diff", changes])
+        return partial(process.clocked, [str(site.jail), "diff", changes])
 
     yield {f"{count:,} changed": differ(count) for count in (1, 100, 1000, 10000)}
 

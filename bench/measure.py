@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from .callers import Site, as_caller
+from .process import Clocked
 
 WARM_UP_SHARE = 0.05
 
@@ -30,7 +31,10 @@ class Absent:
 
 
 Contenders = Mapping[str, Callable[[], object] | Slow | Absent]
-"""By name, functions that each do the same job once, and raise if it fails."""
+"""By name, functions that each do the same job once, and raise if it fails.
+
+One that returns a `Clocked` has timed itself.
+"""
 
 SetUp = Callable[[Site], AbstractContextManager[Contenders]]
 """Prepares the contenders, and afterwards ends whatever it started for them."""
@@ -98,9 +102,10 @@ def interleave(contenders: Contenders, rounds: int, pause: float = 0) -> Results
             continue
         if pause:
             time.sleep(pause)
-        start = time.perf_counter()
-        contender.run()
-        samples[name].append(time.perf_counter() - start)
+        start = time.monotonic()
+        done = contender.run()
+        end = time.monotonic()
+        samples[name].append(done.end - done.start if isinstance(done, Clocked) else end - start)
     return Results({name: summarise(times) for name, times in samples.items()}, absent, samples)
 
 

@@ -7,7 +7,6 @@ which process takes them.
 import os
 import re
 import statistics
-import time
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -107,9 +106,8 @@ def _launch(site: Site, rounds: int) -> tuple[int, list[Launch]]:
     argvs = launchers.nearest(site, [COMMAND])
     launches = []
     for _, name in turns(LAUNCHERS, rounds):
-        start = time.monotonic()
-        process.run(argvs[name])
-        launches.append(Launch(name, start, time.monotonic()))
+        done = process.clocked(argvs[name])
+        launches.append(Launch(name, done.start, done.end))
     return os.getpid(), launches
 
 

@@ -1,12 +1,13 @@
 """Runs a command to its end, adding as little time of its own as Python can."""
 
 import os
-import select
 import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 TIMEOUT_SECONDS = 60
 
@@ -24,35 +25,66 @@ class CommandError(Exception):
         return output[0] if output else what.partition(": ")[0]
 
 
+@dataclass(frozen=True)
+class Clocked:
+    """A finished command: its stdout and stderr together, and its times on the monotonic clock."""
+
+    output: bytes
+    start: float
+    end: float
+
+
 def run(argv: Sequence[str]) -> bytes:
-    """Run a program, named by its path, and return its stdout and stderr together.
+    """Run a program, named by its path, and return its output."""
+    return clocked(argv).output
 
-    Given a timeout, `subprocess.run` polls for the exit with sleeps as long as what we measure.
-    """
-    reader, writer = os.pipe()
-    try:
+
+def clocked(argv: Sequence[str]) -> Clocked:
+    """Likewise, with all that can be done before or after the run kept off the clock."""
+    arguments, environment, output = list(argv), dict(os.environb), bytearray()
+    ends = os.pipe()
+    with (
+        open(ends[0], "rb", buffering=0) as reader,
+        open(ends[1], "wb", buffering=0) as writer,
+        open(os.devnull, "rb") as nothing,
+        _deadline(),
+    ):
+        streams = [
+            (os.POSIX_SPAWN_DUP2, stream.fileno(), number)
+            for number, stream in enumerate((nothing, writer, writer))
+        ]
+        start = time.monotonic()
+        pid = os.posix_spawn(argv[0], arguments, environment, file_actions=streams)
         try:
-            streams = [
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_DUP2, writer, 1),
-                (os.POSIX_SPAWN_DUP2, writer, 2),
-            ]
-            pid = os.posix_spawn(argv[0], list(argv), os.environb, file_actions=streams)
-        finally:
-            os.close(writer)
-        output = _collect(pid, reader)
-    finally:
-        os.close(reader)
-
-    if output is None:
-        os.kill(pid, signal.SIGKILL)
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    if output is None:
-        raise CommandError(f"still running after {TIMEOUT_SECONDS} s: {shlex.join(argv)}")
-    if status != 0:
+            writer.close()
+            while chunk := reader.read(1 << 16):
+                output += chunk
+            status = os.waitpid(pid, 0)[1]
+            end = time.monotonic()
+        except TimeoutError:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            raise CommandError(f"not done after {TIMEOUT_SECONDS} s: {shlex.join(argv)}") from None
+    if code := os.waitstatus_to_exitcode(status):
         text = output.decode(errors="replace")
-        raise CommandError(f"exit status {status}: {shlex.join(argv)}\n{text}".rstrip())
-    return output
+        raise CommandError(f"exit status {code}: {shlex.join(argv)}\n{text}".rstrip())
+    return Clocked(bytes(output), start, end)
+
+
+@contextmanager
+def _deadline() -> Iterator[None]:
+    """Raise TimeoutError once time has run out. Unlike polling, an alarm costs a run nothing."""
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.alarm(TIMEOUT_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def start_waiter(
@@ -68,21 +100,3 @@ def start_waiter(
         child.communicate()
         raise CommandError(f"did not start: {shlex.join(argv)}\n{line.decode()}".rstrip())
     return child
-
-
-def _collect(pid: int, pipe: int) -> bytes | None:
-    """Read the pipe to its end and wait for the exit. Returns None if time runs out first."""
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-
-    def ready(fd: int) -> bool:
-        left = deadline - time.monotonic()
-        return left > 0 and bool(select.select([fd], [], [], left)[0])
-
-    output = bytearray()
-    pidfd = os.pidfd_open(pid)
-    try:
-        while ready(pipe) and (chunk := os.read(pipe, 1 << 16)):
-            output += chunk
-        return bytes(output) if ready(pidfd) else None
-    finally:
-        os.close(pidfd)

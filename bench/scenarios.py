@@ -23,7 +23,7 @@ class Scenario:
 
 def _work(title: str, job: work.Job) -> Scenario:
     measure = timed(partial(work.contenders, job))
-    return Scenario(f"{title}, {{}} runs each", measure, paired_with("no jail"), rounds=15)
+    return Scenario(f"{title}, {{}} runs each", measure, paired_with("no jail"), rounds=13)
 
 
 SCENARIOS = {
@@ -52,7 +52,7 @@ SCENARIOS = {
     "cpu": _work("A CPU-bound Python job", work.python_job),
     "files": _work("A file-heavy job", work.file_job),
     "scale": Scenario(
-        "Start-up with long lists, {} runs each", timed(cold.scale), added_to("default"), rounds=50
+        "Start-up with long lists, {} runs each", timed(cold.scale), added_to("default"), rounds=100
     ),
     "settings": Scenario(
         "Start-up with other settings, {} runs each",

@@ -77,7 +77,7 @@ def code(snippet: tuple[str, int], site: Site) -> Iterator[Contenders]:
     source, value = snippet
     with MONTY.Monty(binary_path=worker) as monty, Sandbox() as sandbox:
         yield {
-            COLD: partial(process.run, launchers.bare(["python3", "-c", source])),
+            COLD: partial(process.clocked, launchers.bare(["python3", "-c", source])),
             "`run_code`": _expecting(str(value), lambda: sandbox.run_code(source).text),
             "`evaluate`": _expecting(value, lambda: jail.evaluate(source).value),
             "pydantic-monty": _expecting(value, partial(_in_monty, monty, source)),

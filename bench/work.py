@@ -95,7 +95,7 @@ def contenders(job: Job, site: Site) -> Iterator[Contenders]:
     bare = launchers.bare(command)
     checked = partial(_checked, process.run(bare))
 
-    def alone(mechanism: str) -> Callable[[], bytes] | Absent:
+    def alone(mechanism: str) -> Callable[[], process.Clocked] | Absent:
         try:
             process.run(launchers.control(site, mechanism, ["true"]))
         except process.CommandError as error:
@@ -110,11 +110,12 @@ def contenders(job: Job, site: Site) -> Iterator[Contenders]:
         "seccomp alone": alone("seccomp"),
         "Landlock alone": alone("landlock"),
         "bubblewrap": partial(checked, launchers.bubblewrap(site, command)),
-        "`jail run true`": partial(process.run, launchers.jail(site, ["true"])),
+        "`jail run true`": partial(process.clocked, launchers.jail(site, ["true"])),
     }
 
 
-def _checked(expected: bytes, argv: list[str]) -> bytes:
-    if (output := process.run(argv)) != expected:
-        raise process.CommandError(f"{argv[0]} printed {output!r}, not {expected!r}")
-    return output
+def _checked(expected: bytes, argv: list[str]) -> process.Clocked:
+    done = process.clocked(argv)
+    if done.output != expected:
+        raise process.CommandError(f"{argv[0]} printed {done.output!r}, not {expected!r}")
+    return done

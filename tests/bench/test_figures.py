@@ -8,6 +8,7 @@ import pytest
 from bench import __main__ as command_line
 from bench import chart, page, phases, report
 from bench.measure import Absent, Results, Slow, interleave, summarise
+from bench.process import Clocked
 from bench.scenarios import SCENARIOS
 
 
@@ -35,6 +36,10 @@ def test_each_round_runs_everyone_in_a_changing_order():
     rounds = ["".join(calls[start : start + 3]) for start in range(0, len(calls), 3)]
     assert [sorted(each) for each in rounds] == [list("abc")] * 30
     assert len(set(rounds)) == 6
+
+
+def test_a_contender_that_times_itself_is_believed():
+    assert interleave({"a": partial(Clocked, b"", 3, 10)}, rounds=2).samples == {"a": [7, 7]}
 
 
 def test_a_slow_peer_joins_some_rounds_and_an_absent_one_is_explained():

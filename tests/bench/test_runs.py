@@ -33,6 +33,12 @@ def test_a_command_that_fails_gives_no_time():
     assert failure.value.reason == "why"
 
 
+def test_a_command_that_hangs_is_ended(monkeypatch):
+    monkeypatch.setattr(process, "TIMEOUT_SECONDS", 1)
+    with pytest.raises(process.CommandError, match="not done after 1 s"):
+        process.run(launchers.bare(["sleep", "60"]))
+
+
 def _run(launcher, site, command):
     return process.run(launcher(site, command=command)).decode()
 
