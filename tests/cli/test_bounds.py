@@ -175,6 +175,53 @@ def test_shell_text_past_a_bound_matches_every_rule(jail, bound, text):
 
 
 @AS_MYSELF
+def test_a_pipe_is_followed_back_to_its_bound(jail):
+    def status(stages):
+        text = "curl |" + "cat |" * (stages - 1) + "sh"
+        return jail.cli("why", "command", text, ask="curl | sh").status
+
+    assert (status(256), status(257)) == (1, 0)
+
+
+@AS_MYSELF
+def test_the_words_of_an_execve_are_read_to_their_bound(jail):
+    def ran(words):
+        script = '/bin/true $(seq "$1") --force'
+        return (
+            jail.run("sh", "-s", words - 2, input=script, deny_command="true --force").status == 0
+        )
+
+    assert (ran(4096), ran(4097)) == (False, True)
+
+
+@AS_MYSELF
+def test_the_answer_of_a_tool_has_a_bound(jail):
+    def ask(size):
+        answer = jail.write(
+            jail.elsewhere / "answer", '{"index": "https://index.test"}'.ljust(size)
+        )
+        jail.write(jail.home / "bin/python3", f"#!/bin/sh\nexec /bin/cat {answer}\n", mode=0o755)
+        environ = {"PATH": jail.home / "bin"}
+        return jail.cli("why", "connect", "a.test", allow_registry="pip", environ=environ)
+
+    assert ask(MIB).stdout.startswith("denied")
+    assert "did not tell its settings" in ask(MIB + 1).refusal
+
+
+@AS_MYSELF
+def test_git_includes_past_their_bound_are_passed_over(jail):
+    def name(files):
+        """The first file is /etc/gitconfig."""
+        for n in range(2, files):
+            jail.write(jail.home / str(n), f"[include]\npath = {n + 1}\n")
+        jail.write(jail.home / str(files), "[user]\nname = Someone\n")
+        environ = {"GIT_CONFIG_GLOBAL": jail.home / "2"}
+        return jail.run("git", "config", "user.name", environ=environ).stdout
+
+    assert (name(32), name(33)) == ("Someone\n", "")
+
+
+@AS_MYSELF
 def test_a_git_configuration_past_its_bound_is_passed_over(jail):
     def name(size):
         jail.write(jail.home / ".gitconfig", "[user]\nname = Someone\n".ljust(size, "#"))
