@@ -55,7 +55,9 @@ static uint64_t read_fall(struct quota_place *place)
 int quota_start(struct arena *arena, struct quota *quota, uint64_t limit,
                 const struct strings *paths)
 {
-	*quota = (struct quota){ .limit = limit, .next_look = limit, .next_check = NEVER };
+	*quota = (struct quota){
+		.limit = limit, .ceiling = limit, .next_look = limit, .next_check = NEVER
+	};
 	if (limit == UINT64_MAX)
 		return 0;
 	quota->next_look += limit / SLACK_PART;
@@ -110,7 +112,7 @@ static void add_changes(const struct quota *quota, int parent, const struct stri
 		struct strings *list;
 		struct stat status;
 
-		if (*total > quota->limit ||
+		if (*total > quota->ceiling ||
 		    fstatat(parent, *name, &status, AT_SYMLINK_NOFOLLOW) < 0)
 			continue;
 		*total += cost_of(quota, &status);
@@ -121,7 +123,7 @@ static void add_changes(const struct quota *quota, int parent, const struct stri
 	changed_count = folders.count;
 	for_each(name, &unchanged)
 		vector_push(&arena, &folders, *name);
-	for (size_t i = 0; i < folders.count && *total <= quota->limit; i++) {
+	for (size_t i = 0; i < folders.count && *total <= quota->ceiling; i++) {
 		auto_arena struct arena own = { 0 };
 		auto_close int folder = openat(parent, folders.items[i],
 		                               O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -179,24 +181,42 @@ static uint64_t walk_as_owner(const struct quota *quota)
 	return length == sizeof(total) ? total : walk(quota);
 }
 
+/* Returns whether the files are past the ceiling, which follows them down to the limit. */
+static bool look(struct quota *quota, int proc, int scratch)
+{
+	uint64_t slack = quota->limit / SLACK_PART;
+	uint64_t used = unmapped_deleted_bytes(proc, scratch, quota->began);
+
+	if (used <= quota->ceiling)
+		used += walk_as_owner(quota);
+	quota->next_look = quota->fallen + left_of(quota->limit, used) + slack;
+	quota->ceiling = used <= quota->limit ? quota->limit : MIN(quota->ceiling, used + slack);
+	return used > quota->ceiling;
+}
+
 bool quota_exceeded(struct quota *quota, int proc, int scratch)
 {
-	uint64_t used = 0;
+	bool exceeded;
 	uint64_t wait;
 
+	if (quota->places.count == 0)
+		return false;
 	for_each(place, &quota->places)
 		if (place->is_first)
 			quota->fallen += read_fall(place);
-	if (quota->fallen > quota->next_look) {
-		used = unmapped_deleted_bytes(proc, scratch, quota->began);
-		if (used <= quota->limit)
-			used += walk_as_owner(quota);
-		quota->next_look =
-		        quota->fallen + left_of(quota->limit, used) + quota->limit / SLACK_PART;
-	}
+	exceeded = quota->fallen > quota->next_look && look(quota, proc, scratch);
+	quota->passed |= exceeded;
 	wait = left_of(quota->next_look, quota->fallen) / BYTES_PER_MICROSECOND;
-	if (quota->places.count > 0)
-		quota->next_check =
-		        beat_within(clock_now(), MIN(MAX(wait, SHORTEST_WAIT), LONGEST_WAIT));
-	return used > quota->limit;
+	quota->next_check = beat_within(clock_now(), MIN(MAX(wait, SHORTEST_WAIT), LONGEST_WAIT));
+	return exceeded;
+}
+
+void quota_pardon(struct quota *quota, int proc, int scratch)
+{
+	if (quota->passed)
+		quota->ceiling = UINT64_MAX;
+	quota->passed = false;
+	/* Growth past an earlier pardon is left for the next check to tell. */
+	if (quota->ceiling > quota->limit && look(quota, proc, scratch))
+		quota->next_look = 0;
 }

@@ -9,7 +9,9 @@
 #include "base/text.h"
 
 struct quota {
-	uint64_t limit; /* UINT64_MAX for none */
+	uint64_t limit;   /* UINT64_MAX for none */
+	uint64_t ceiling; /* the limit, or more while a pardon holds */
+	bool passed;      /* since the last pardon */
 	struct timespec began;
 	struct {
 		vector_of(struct quota_place);
@@ -25,3 +27,7 @@ int quota_start(struct arena *arena, struct quota *quota, uint64_t limit,
 
 /* Tells whether the limit has been passed, and sets next_check. proc and scratch are the jail's. */
 bool quota_exceeded(struct quota *quota, int proc, int scratch);
+
+/* If the limit has been passed, lets what is there stay until it grows, so that it can be removed.
+ */
+void quota_pardon(struct quota *quota, int proc, int scratch);

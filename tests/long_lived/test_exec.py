@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support import PYTHON, only_as, processes, promise
+from support import MIB, PATIENCE, PYTHON, only_as, processes, promise
 from work.pseudo_terminal import CTRL_C
 
 #: Logs more than a pipe holds before each answer, and dies if it cannot.
@@ -91,7 +91,7 @@ def test_a_signal_reaches_only_its_command(box):
     box.start()
     first, second = box.begin("echo up; exec cat"), box.begin("echo up; exec cat")
     first.send_signal(signal.SIGTERM)
-    assert first.wait(15) == 143
+    assert first.wait(PATIENCE) == 143
     assert second.finish("alive").output == "alive"
 
 
@@ -99,6 +99,7 @@ def test_a_signal_reaches_only_its_command(box):
 def test_a_timeout_ends_one_whole_tree(box):
     box.start()
     box.sh("setsid sleep 60 &")
+    assert processes.eventually(box.sleepers)
     other = box.begin("echo up; cat")
     assert box.sh(SCATTER, flags=["--timeout", "300ms"]).ending == (124, "timeout")
     assert box.sleepers() == ["60"]
@@ -144,7 +145,7 @@ def test_a_flood_of_trapped_calls_loses_no_start_and_no_kill(box):
 import os, time
 if all([os.fork() for _ in range(6)]):
     print("up", flush=True)
-end = time.time() + 20
+end = time.time() + 60
 while time.time() < end:
     os.sched_setaffinity(0, os.sched_getaffinity(0))
 """
@@ -201,6 +202,19 @@ def test_the_disk_quota_ends_every_tree(box):
     assert box.sh("head -c 64M /dev/zero >big; sleep 60").ending == (137, "disk")
     assert processes.eventually(lambda: box.sleepers() == [])
     assert box.run("rm", "big").ending == (0, "exited")
+
+
+@promise("P7")
+def test_past_the_disk_quota_only_more_writing_ends_a_command(jail, box):
+    box.start(disk="4M")
+    fill = 'head -c 16M /dev/zero >"$1"; sleep 60'
+    assert box.sh(fill, "first").ending == (137, "disk")
+    patient = box.begin("echo up; cat")
+    jail.write(jail.elsewhere / "unrelated", bytes(16 * MIB))
+    assert box.run("true").ending == patient.finish("").ending == (0, "exited")
+    assert box.sh(fill, "second").ending == (137, "disk")
+    assert box.run("rm", "first", "second").ending == (0, "exited")
+    assert box.sh(fill, "third").ending == (137, "disk")
 
 
 @only_as("user")
