@@ -16,7 +16,7 @@
 #define SETUP_TIME (30 * SECOND)    /* for each step up to an open connection */
 #define ATTEMPT_TIME (2 * SECOND)   /* for an address, while there are others to try */
 #define GREETING_TIME (10 * SECOND) /* from the first byte of a greeting to its last */
-#define REFUSAL_TIME (100 * MILLISECOND)
+#define REFUSAL_TIME SECOND         /* for a refused client to show which protocol it speaks */
 
 struct connection {
 	struct waiter waiter;
