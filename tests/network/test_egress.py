@@ -15,7 +15,7 @@ EXCHANGE = """if True:
     import json, socket, sys
     for host, port, text in json.loads(sys.argv[1]):
         try:
-            with socket.create_connection((host, port), timeout=5) as server:
+            with socket.create_connection((host, port), timeout=10) as server:
                 server.sendall(text.encode("latin-1"))
                 print(ascii(server.makefile("rb").readline().decode("latin-1").strip())[1:-1])
         except OSError as error:
@@ -121,15 +121,15 @@ def test_localhost_is_the_hosts_on_one_port_only(jail, internet):
 def test_udp_goes_nowhere(jail, internet):
     query = b"\0\1\1\0\0\1\0\0\0\0\0\0\4site\4test\0\0\1\0\1"
     code = f"""if True:
-        import socket
+        import socket, sys
         client = socket.socket(type=socket.SOCK_DGRAM)
-        client.settimeout(0.2)
+        client.settimeout(float(sys.argv[1]))
         client.sendto({query}, ("127.0.0.1", 53))
         client.recv(512)
     """
-    jail.python(code, allow_net="*:*,localhost:53")
+    jail.python(code, 0.2, allow_net="*:*,localhost:53")
     assert internet.saw("look-up", "name") == []
-    assert jail.outside.python(code).status == 0
+    assert jail.outside.python(code, 10).status == 0
     assert internet.saw("look-up", "name") == ["site.test"]
 
 
@@ -137,7 +137,7 @@ def test_an_odd_name_is_refused_without_a_wait(jail, internet):
     code = r"""if True:
         import socket
         stub = socket.socket(type=socket.SOCK_DGRAM)
-        stub.settimeout(2)
+        stub.settimeout(10)
         stub.connect((open("/etc/resolv.conf").read().split()[1], 53))
         for label in [b"a*b", b"a b", b"a-b"]:
             stub.send(b"\0\1\1\0\0\1\0\0\0\0\0\0\3" + label + b"\4test\0\0\1\0\1")

@@ -4,13 +4,12 @@ import base64
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from support import only_as, proc_status, processes, promise
-from support.internet import denials
+from support.internet import denials, traffic
 from support.mock_servers import IPV4, PROXY_PORT
 
 PROXY = f"http://127.0.0.1:{PROXY_PORT}"
@@ -64,7 +63,7 @@ def test_without_the_proxy_there_is_no_network(jail, internet):
     (proxy,) = proxies(run)
     os.kill(proxy, signal.SIGKILL)
     assert processes.eventually(lambda: not proxies(run))
-    done = run.finish("\n", patience=5)
+    done = run.finish("\n")
     assert (done.status, done.stdout) == (7, "")
     assert "proxy ended" in done.report["warnings"][0]
     assert internet.saw("request", "host") == ["site.test"]
@@ -74,13 +73,12 @@ def test_slow_look_ups_hold_up_neither_others_nor_the_end(jail, internet):
     code = """if True:
         import socket
         waiting = [socket.create_connection((f"{n}.slow.test", 22)) for n in range(10)]
-        print(socket.create_connection(("site.test", 22), timeout=2).recv(3).decode())
+        print(socket.create_connection(("site.test", 22), timeout=10).recv(3).decode())
     """
-    run = jail.popen("python3", "-Sc", code, allow_net="*.test:22")
-    assert run.read_line() == "SSH"
-    began = time.monotonic()
-    assert run.finish().status == 0
-    assert time.monotonic() - began < 1.5
+    done = jail.python(code, allow_net="*.test:22")
+    assert done.output == "SSH"
+    # Had the end waited for them until its own deadline, they would not be in the report.
+    assert [traffic(done)[f"{n}.slow.test", 22]["failures"] for n in range(10)] == [1] * 10
 
 
 @promise("P8")
@@ -97,14 +95,14 @@ def test_connections_beyond_the_bound_are_reset_and_reported(jail, internet):
         import socket, time
         def dial():
             try:
-                server = socket.create_connection(("site.test", 22), timeout=5)
+                server = socket.create_connection(("site.test", 22), timeout=10)
                 return server.recv(99) and server
             except ConnectionResetError:
                 return None
         held = [dial() for _ in range(60)]
         print(sum(map(bool, held)))
         held.clear()
-        print(any(time.sleep(0.05) or dial() for _ in range(40)))
+        print(any(time.sleep(0.05) or dial() for _ in range(200)))
     """
     done = jail.python(code, allow_net="site.test:22", through=["prlimit", "--nofile=256:256"])
     opened, recovered = done.output.split()

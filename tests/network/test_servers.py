@@ -58,14 +58,19 @@ class Server:
     """A jailed server, and the host port that leads to its port 80."""
 
     def __init__(self, jail, *argv):
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            self.port = unused.getsockname()[1]
+        # Until the first connection, this keeps others off the port but lets jail listen on it.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.port = self._reservation.getsockname()[1]
         self.process = jail.popen(
             *argv, profile="server.ini", publish=f"{self.port}:80", preexec_fn=allow_many_files
         )
 
     def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+        client = socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+        self._reservation.close()
+        return client
 
     def await_reply(self, request, reply):
         def replies():

@@ -11,8 +11,9 @@ from support import PYTHON
 LOOK_UP = "import socket; socket.getaddrinfo('packages.invalid', 443)"
 
 #: The kind of denial, a script and its settings. $1 is a file outside, and $2 a folder beside it.
+#: $3 is set once the remedy is.
 FAILURES = {
-    "timeout": ("timeout", "sleep .6", {"timeout": "400ms"}),
+    "timeout": ("timeout", "if [ $3 ]; then sleep 1.1; else sleep 60; fi", {"timeout": "1s"}),
     "CPU time": (
         "cpu_time",
         "python3 -Sc 'import time\nwhile time.process_time() < .5: pass'",
@@ -23,11 +24,12 @@ FAILURES = {
         "python3 -Sc 'import time; held = b\"x\" * (96 << 20); time.sleep(.3)'",
         {"memory": "64M"},
     ),
-    "processes": ("pids", "for i in $(seq 12); do sleep .4 & done; wait", {"pids_limit": "8"}),
+    "processes": ("pids", "for i in $(seq 12); do sleep 60 & done", {"pids_limit": "8"}),
     "threads": (
         "pids",
         "python3 -Sc 'import threading, time\n"
-        "for _ in range(12): threading.Thread(target=time.sleep, args=[.4]).start()'",
+        "try: [threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
+        " for _ in range(12)]\nexcept RuntimeError: time.sleep(1); raise'",
         {"pids_limit": "8"},
     ),
     "full /tmp": ("tmp", "head -c 3M /dev/zero >/tmp/f", {"tmp_size": "2M"}),
@@ -116,7 +118,8 @@ def test_the_remedy_cures_the_failure(jail, outside_file, environ, case):
     assert jail.outside.run("git", "init", "-q").status == 0
 
     def attempt(*remedy):
-        return jail.sh(command, outside_file, folder, environ=environ, **limits, flags=remedy)
+        words = [outside_file, folder, "cured" if remedy else ""]
+        return jail.sh(command, *words, environ=environ, **limits, flags=remedy)
 
     cured = attempt(*remedy_for(attempt(), kind))
     assert cured.status == 0, cured.stderr

@@ -171,16 +171,19 @@ def test_a_background_jail_leaves_the_keys_to_the_shell(jail, terminal):
     terminal.expect("status 0")
 
 
-@pytest.mark.parametrize("ending", ["exit", "crash", "timeout", "SIGTERM", "SIGHUP"])
-def test_the_terminal_is_restored(terminal, ending):
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("exit", 0), ("crash", 137), ("timeout", 124), ("SIGTERM", 143), ("SIGHUP", 129)],
+)
+def test_the_terminal_is_restored(terminal, ending, status):
     last = {"exit": "exit", "crash": "kill -KILL $$"}.get(ending, "sleep 60")
     before = terminal.modes()
     timeout = "1s" if ending == "timeout" else None
     process = terminal.start("sh", "-c", f"stty raw -echo; echo up; {last}", timeout=timeout)
-    terminal.expect("up")
     if ending.startswith("SIG"):
+        terminal.expect("up")
         process.send_signal(signal.Signals[ending])
-    process.finish()
+    assert process.finish().status == status
     assert terminal.modes() == before
 
 
