@@ -17,9 +17,6 @@ NPM_INSTALL = "npm install --no-audit --no-fund --no-update-notifier --silent"
 NPM_SOURCE = "--registry https://index.test/npm --cafile $SSL_CERT_FILE"
 FETCH = "fetch('https://index.test/hello').then(r => console.log(r.status))"
 
-#: Room for a client to start on a busy machine, but not for pip's or npm's retries.
-NO_RETRY_SECONDS = 6
-
 #: A script, and its output.
 CLIENTS = {
     "curl": ("curl -fsS https://index.test/hello", "hello"),
@@ -47,7 +44,8 @@ def test_a_client_works_only_where_allowed(jail, internet, client):
     for rule, target in [("other.test", "index.test"), ("index.test:22", "index.test:443")]:
         refused = jail.sh(script, allow_net=rule, environ=environ)
         assert refused.status != 0
-        assert refused.report["usage"]["wall_seconds"] < NO_RETRY_SECONDS
+        # One try, which may look up an address of each family. There is no retry.
+        assert all(d["count"] <= 2 for d in refused.report["denials"] if d["kind"] == "network")
         assert denials(refused) == {target: "--allow-net index.test"}
         assert "--allow-net index.test" in refused.stderr
     done = jail.sh(script, allow_net="index.test", environ=environ)
