@@ -30,7 +30,9 @@ static bool add_thread(struct lull *lull, int proc, const char *folder)
 	thread->schedstat =
 	        openat(proc, text_format(&arena, "%s/schedstat", folder), O_RDONLY | O_CLOEXEC);
 	lull->count++;
-	return read_counters(thread) && census_is_asleep(proc, folder);
+	/* Descriptors that are running short are needed elsewhere. */
+	return thread->schedstat < getdtablesize() / 2 && read_counters(thread) &&
+	       census_is_asleep(proc, folder);
 }
 
 static bool add_process(struct lull *lull, int proc, pid_t pid)

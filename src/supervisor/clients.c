@@ -11,6 +11,11 @@
 
 #define OUTPUT_MAX 4096
 
+/* Without a descriptor to spare the watchdog fails, and poll takes no more entries than the limit.
+ */
+#define SPARE_DESCRIPTORS 128
+#define DESCRIPTORS_EACH 4
+
 static bool is_running(const struct client *client)
 {
 	return client->task && !client->task->finished;
@@ -194,12 +199,24 @@ static void on_sink(void *context)
 		fd_close(sink);
 }
 
+static int most_clients(void)
+{
+	int limit = getdtablesize();
+
+	return (limit - MIN(limit / 2, SPARE_DESCRIPTORS)) / DESCRIPTORS_EACH;
+}
+
 void clients_watch(struct house *house, struct loop *loop)
 {
-	for (struct client *client = house->clients; client; client = client->next)
+	int count = 0;
+
+	for (struct client *client = house->clients; client; client = client->next) {
+		count++;
 		if (!task_holds_client(client->task) && !house->congested)
 			loop_on_fd(loop, &client->control.socket, POLLIN, on_request, client);
-	loop_on_fd(loop, &house->request->listener, POLLIN, on_connection, house);
+	}
+	if (count < most_clients())
+		loop_on_fd(loop, &house->request->listener, POLLIN, on_connection, house);
 	for (size_t i = 0; i < house->sink_count; i++)
 		loop_on_fd(loop, &house->sinks[i], POLLIN, on_sink, &house->sinks[i]);
 }

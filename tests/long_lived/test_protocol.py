@@ -138,6 +138,17 @@ def test_a_burst_of_commands_all_start(box):
         assert {client.report()["message"] for client in clients} == {None}
 
 
+def test_clients_beyond_the_limit_on_open_files_wait_their_turn(box):
+    box.start(pids_limit="none", through=["prlimit", "--nofile=128:128"])
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(box.connect()) for _ in range(150)]
+        for client in clients:
+            client.send("exec", argv=["true"])
+        for client in clients:
+            with client:
+                assert client.report()["message"] is None
+
+
 def test_the_last_command_ends_the_jail(jail, box):
     box.start()
     with box.connect() as client:
