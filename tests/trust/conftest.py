@@ -1,0 +1,62 @@
+"""Fixtures for the soak, the faults and the kills, and the summary of what they counted.
+
+JAIL_TEST_FULL=1    run the full forms, and print their counts
+"""
+
+import collections
+import shutil
+import subprocess
+
+import pytest
+
+pytest.register_assert_rewrite("trust")
+
+from support import PYTHON, REPOSITORY  # noqa: E402
+from support.internet import prepare  # noqa: E402
+from trust.forms import FULL  # noqa: E402
+
+
+@pytest.fixture
+def tally(request):
+    """A counter for the summary. It travels in the test's report, so that xdist keeps it."""
+    counts = collections.Counter()
+    yield counts
+    request.node.user_properties.append(("tally", dict(counts)))
+
+
+def pytest_terminal_summary(terminalreporter):
+    rows = {
+        report.nodeid: counts
+        for report in terminalreporter.getreports("")
+        for name, counts in report.user_properties
+        if name == "tally"
+    }
+    if not FULL or not rows:
+        return
+    terminalreporter.section("counts")
+    totals = collections.defaultdict(collections.Counter)
+    for name, counts in sorted(rows.items()):
+        terminalreporter.line(f"{name.partition('::')[2]}: {_listed(counts)}")
+        totals[name.partition("[")[0]].update(counts)
+    terminalreporter.section("totals")
+    for name, counts in totals.items():
+        terminalreporter.line(f"{name.partition('::')[2]}: {_listed(counts)}")
+
+
+def _listed(counts):
+    return ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items()))
+
+
+@pytest.fixture(scope="session")
+def servers_files(scratch):
+    """What `support.internet.Internet` needs."""
+    return prepare(scratch / "trust-servers")
+
+
+@pytest.fixture(scope="session")
+def package(scratch, programs):
+    """The variables with which any caller's Python finds the package and the binary."""
+    copy = shutil.copytree(REPOSITORY / "python/jail", scratch / "trust-python/jail")
+    subprocess.run([PYTHON, "-m", "compileall", "-q", copy], check=True)
+    subprocess.run(["chmod", "-R", "a+rX", copy.parent], check=True)
+    return {"PYTHONPATH": copy.parent, "JAIL_BINARY": programs.jail}

@@ -1,0 +1,226 @@
+"""Many runs, and many jails at once: each gives the right result, and nothing is left behind."""
+
+import concurrent.futures
+import ctypes
+import os
+import subprocess
+import time
+
+import pytest
+
+from support import IN_GUEST, PYTHON, only_as, promise
+from support.internet import Internet
+from support.mock_servers import BANNER, BANNER_PORT
+from trust import family
+from trust.forms import pick
+from trust.leaks import Leaks, cgroups, descriptors
+
+pytestmark = promise("P8")
+
+CLONE_NEWNS = 0x20000
+
+LITTER = "(setsid sleep 60 >/dev/null 2>&1 &); echo >/tmp/file; echo >~/file; echo >/dev/shm/file"
+
+#: The command, its flags, and how it must end. Each that succeeds copies its input.
+ENDINGS = [
+    (["cat"], {}, (0, "exited")),
+    (["sh", "-c", f"{LITTER}; cat"], {}, (0, "exited")),
+    (["sh", "-c", "exit 3"], {}, (3, "exited")),
+    (["sh", "-c", "kill -KILL $$"], {}, (137, "signaled")),
+    (["no-such-program"], {}, (127, "not_found")),
+    (["sleep", 60], {"timeout": "5ms"}, (124, "timeout")),
+]
+
+#: Makes as many runs as each line of its input says.
+PYTHON_CALLER = """if True:
+    import sys, jail
+
+    for line in sys.stdin:
+        with jail.Pool() as pool:
+            for number in range(int(line)):
+                run = (jail.run, pool.run)[number % 2]
+                done = run(["cat"], input=str(number), capture_output=True, text=True)
+                assert (done.returncode, done.stdout) == (0, str(number)), done
+        print("ready", flush=True)
+"""
+
+
+def in_pairs(run, count):
+    """Call `run` with each number, two at a time, up to the first failure."""
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        return len(list(threads.map(run, range(count))))
+
+
+def start(jail, leaks, *command, **flags):
+    return jail.popen(*command, stdin=subprocess.PIPE, environ=leaks.environ, **flags)
+
+
+def finish(process, number):
+    result = process.finish(str(number))
+    assert cgroups(process.pid) == []
+    return result
+
+
+def at_rest(leaks):
+    """Return the descriptors of the test's processes, once none has woken for a while."""
+
+    def activity():
+        statuses = map(family.status, leaks.family.members())
+        return [(s.get("State"), s.get("voluntary_ctxt_switches")) for s in statuses]
+
+    def count():
+        before = activity()
+        time.sleep(0.02)
+        if all(state == "S (sleeping)" for state, _ in before):
+            found = descriptors(leaks.family.members())
+            return activity() == before and found
+        return None
+
+    found = family.soon(count)
+    assert found
+    return found
+
+
+@pytest.mark.cgroup
+def test_fresh_jails(jail, tally):
+    leaks = Leaks(jail)
+
+    def run(number):
+        command, flags, ending = ENDINGS[number % len(ENDINGS)]
+        result = finish(start(jail, leaks, *command, **flags), number)
+        assert (result.ending, result.stdout) == (ending, "" if ending[0] else str(number))
+
+    tally["runs"] = in_pairs(run, len(ENDINGS) if IN_GUEST else pick(60, 14_000))
+    assert leaks.all() == []
+
+
+def test_jails_with_a_network(jail, servers_files, tally):
+    Internet(jail, servers_files)
+    leaks = Leaks(jail)
+    command = ["bash", "-c", f"head -n 1 </dev/tcp/site.test/{BANNER_PORT}"]
+
+    def run(number):
+        process = start(jail, leaks, *command, allow_net=f"site.test:{BANNER_PORT}")
+        assert finish(process, number).output == BANNER.decode().strip()
+
+    tally["runs"] = in_pairs(run, pick(6, 1_000))
+    assert leaks.all() == []
+
+
+def test_jails_in_copy_mode(jail, tally):
+    jail.write("file", "original")
+    leaks = Leaks(jail)
+
+    def run(number):
+        changes = jail.home / str(number)
+        process = start(jail, leaks, "tee", "file", workspace_mode="copy", changes=changes)
+        assert finish(process, number).status == 0
+        assert (changes / "upper/file").read_text() == str(number)
+        assert jail.cli("discard", changes).output == ""
+
+    tally["runs"] = in_pairs(run, pick(6, 1_000))
+    assert leaks.all() == []
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can see init's descriptors")
+def test_commands_in_one_long_lived_jail(jail, tally):
+    leaks = Leaks(jail)
+
+    def cli(*words, **options):
+        return jail.outside.run(jail.programs.jail, *words, environ=leaks.environ, **options)
+
+    def run(number):
+        command, flags, (status, _) = ENDINGS[number % len(ENDINGS)]
+        timeout = ["--timeout", flags["timeout"]] if flags else []
+        # Here a daemon would be meant to stay.
+        command = ["cat"] if status == 0 else command
+        result = cli("exec", *timeout, "box", *command, input=str(number))
+        assert (result.status, result.stdout) == (status, "" if status else str(number))
+
+    def settled():
+        run(0)
+        return at_rest(leaks)
+
+    assert cli("start", "box", "--die-with-caller").output == ""
+    before = settled()
+    tally["runs"] = in_pairs(run, pick(30, 2_000))
+    assert settled() == before
+    assert cli("stop", "box").output == ""
+    assert leaks.all() == []
+
+
+def test_runs_from_one_python_process(jail, package, tally):
+    leaks = Leaks(jail)
+    options = {"environ": leaks.environ | package, "stdin": subprocess.PIPE}
+    caller = jail.outside.popen(PYTHON, "-Sc", PYTHON_CALLER, **options)
+
+    def run(count):
+        print(count, file=caller.stdin, flush=True)
+        assert caller.read_line() == "ready"
+        tally["runs"] += count
+        return descriptors(leaks.family.members())
+
+    before = run(10)
+    for _ in range(pick(1, 199)):
+        assert run(10) == before
+    assert caller.finish().output == ""
+    assert leaks.all() == []
+
+
+@pytest.mark.cgroup
+def test_many_jails_at_once(jail, tally):
+    leaks = Leaks(jail)
+    count = 3 if IN_GUEST else pick(20, 200)
+    script = f"{LITTER}; echo $1 >/tmp/own; echo ready; cat /tmp/own -"
+    crowd = [start(jail, leaks, "sh", "-c", script, "sh", number) for number in range(count)]
+    assert [process.read_line() for process in crowd] == ["ready"] * count
+    tally["jails at once"] = len(leaks.family.named("jail-init"))
+    assert tally["jails at once"] == count
+    for number, process in enumerate(crowd):
+        assert finish(process, number).output == f"{number}\n{number}"
+    assert leaks.all() == []
+
+
+def test_a_leaked_process_and_file_are_seen(jail):
+    leaks = Leaks(jail)
+    assert jail.outside.sh('sleep 60 >&- 2>&- & : >"$TMPDIR/a"', environ=leaks.environ).status == 0
+    assert family.soon(lambda: leaks.family.named("sleep"))
+    assert leaks.all(patience=0) == ["process sleep", "file home/tmp/a"]
+
+
+def test_a_leaked_descriptor_is_seen(jail):
+    leaks = Leaks(jail)
+    script = "echo; read -r _; exec 5</dev/zero; echo; read -r _"
+    shell = jail.outside.popen("sh", "-c", script, stdin=subprocess.PIPE)
+    shell.read_line()
+    before = at_rest(leaks)
+    print(file=shell.stdin, flush=True)
+    shell.read_line()
+    assert at_rest(leaks) - before == {("sh", "/dev/zero"): 1}
+
+
+@only_as("root")
+def test_a_leaked_mount_is_seen(jail):
+    leaks = Leaks(jail)
+
+    def leak():
+        """Runs on a thread, which takes a mount table of its own so as to spare the host's."""
+        assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+        script = 'mount --make-rprivate / && mount -t tmpfs tmpfs "$1"'
+        assert jail.outside.sh(script, jail.elsewhere).status == 0
+        return leaks.traces()
+
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        assert thread.submit(leak).result() == [f"mount {jail.elsewhere}"]
+
+
+@pytest.mark.cgroup
+@pytest.mark.guest
+def test_a_leaked_cgroup_is_seen(jail):
+    leaks = Leaks(jail)
+    process = start(jail, leaks, "sh", "-c", "echo; cat")
+    process.read_line()
+    process.kill()
+    assert leaks.all(process) == []
+    (leaf,) = cgroups(process.pid)
+    leaf.rmdir()
