@@ -33,12 +33,15 @@ static bool is_whiteout(const struct stat *status)
 	return S_ISCHR(status->st_mode) && status->st_rdev == 0;
 }
 
-/* A folder that was removed and made again has no whiteouts for what it lost. */
-static bool is_opaque(int folder)
+/* A folder that was removed and made again has no whiteouts for what it lost. Returns 1, 0 or -1.
+ */
+static int is_opaque(int folder)
 {
 	char value = 0;
 
-	return fgetxattr(folder, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
+	if (fgetxattr(folder, "user.overlay.opaque", &value, 1) < 0)
+		return errno == ENODATA || errno == ENOTSUP || errno == ERANGE ? 0 : -1;
+	return value == 'y';
 }
 
 /* Returns 1 if the two sides are the same, 0 if not, or -1. */
@@ -72,10 +75,14 @@ static int descend(struct scan *scan, const struct level *level, const char *nam
 	auto_close int lower = in_lower ? tree_open(level->lower, name, O_PATH) : -1;
 	auto_close int upper = in_upper ? tree_open(level->upper, name, O_RDONLY) : -1;
 	const char *cover = level->cover;
+	int covers;
 
 	if ((in_lower && lower < 0) || (in_upper && upper < 0))
 		return fail_errno(err, "cannot open %s", change->path);
-	if (!cover && (!in_upper || is_opaque(upper))) {
+	covers = in_upper ? is_opaque(upper) : 1;
+	if (covers < 0)
+		return fail_errno(err, "cannot inspect %s", change->path);
+	if (!cover && covers) {
 		cover = change->path;
 		vector_push(scan->set->arena, &scan->covers, cover);
 	}
@@ -96,7 +103,8 @@ static int scan_entry(struct scan *scan, const struct level *level, const char *
 
 	if (level->depth == DEPTH_MAX || strlen(change.path) >= PATH_MAX)
 		return fail_hint(err, "remove it in another run with --changes, or discard the set",
-		                 "the path %.200s... is too deep", change.path);
+		                 "the path %.200s... is too deep: more than %d levels or %d bytes",
+		                 change.path, DEPTH_MAX, PATH_MAX - 1);
 	if (inspect(level->lower, name, &change.before) < 0 ||
 	    inspect(level->upper, name, &change.after) < 0)
 		return fail_errno(err, "cannot inspect %s", change.path);

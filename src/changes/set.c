@@ -15,6 +15,7 @@
 #define TRASH "trash"
 #define MANIFEST_MAX GIB
 #define KIND "jail change set"
+#define FILES_REMAIN "its files are still in " SET_UPPER
 #define NOT_A_SET "name the folder that jail run printed, or that --changes named"
 
 static int read_manifest(struct set *set, const char *text, struct error *err)
@@ -38,8 +39,7 @@ static int read_manifest(struct set *set, const char *text, struct error *err)
 	                     "sealed", &flags[0], "applying", &flags[1], "originals",
 	                     &set->originals) < 0 ||
 	         workspace[0] != '/' || !json_is_object(set->originals))
-		result = fail_hint(err, "its files are still in " SET_UPPER,
-		                   "the manifest of %s is damaged", set->path);
+		result = fail_hint(err, FILES_REMAIN, "the manifest of %s is damaged", set->path);
 	else
 		*set = (struct set){ set->arena,
 			             set->path,
@@ -65,18 +65,25 @@ int set_open(struct arena *arena, const char *path, struct set *set, struct erro
 	if (set->folder < 0)
 		return fail_errno_hint(err, NOT_A_SET, "cannot open the change set %s", path);
 	if (flock(set->folder, LOCK_EX | LOCK_NB) < 0)
-		return fail_hint(err, "wait until that has ended",
-		                 "the change set %s is in use by another jail", path);
+		return errno == EWOULDBLOCK
+		               ? fail_hint(err, "wait until that has ended",
+		                           "the change set %s is in use by another jail", path)
+		               : fail_errno(err, "cannot lock the change set %s", path);
 	text = file_read(arena, set->folder, MANIFEST, MANIFEST_MAX);
 	if (text)
 		return read_manifest(set, text, err);
+	if (errno == EFBIG)
+		return fail_hint(err, FILES_REMAIN, "the manifest of %s is larger than 1 GiB",
+		                 path);
+	if (errno != ENOENT || file_list(arena, set->folder, ".", &names) < 0)
+		return fail_errno(err, "cannot read the change set %s", path);
 	error_set(err, 0, NOT_A_SET, "%s is not a change set", path);
-	if (file_list(arena, set->folder, ".", &names) == 0 &&
-	    names.count == strings_contain(&names, NEW_MANIFEST))
+	if (names.count == strings_contain(&names, NEW_MANIFEST))
 		err->number = ENOENT;
 	return -1;
 }
 
+/* Only an apply waits for the disk, since it is about to change the workspace. */
 int set_save(const struct set *set, struct error *err)
 {
 	auto_close int fd = openat(set->folder, NEW_MANIFEST,
@@ -91,6 +98,7 @@ int set_save(const struct set *set, struct error *err)
 	                         "sealed", set->sealed, "applying", set->applying, "originals",
 	                         set->originals),
 	               0) < 0 ||
+	    (set->applying && fsync(fd) < 0) ||
 	    renameat(set->folder, NEW_MANIFEST, set->folder, MANIFEST) < 0)
 		return fail_errno_hint(err, "make room on its disk, and try again",
 		                       "cannot write the manifest of %s", set->path);
@@ -155,8 +163,10 @@ int set_begin_run(struct arena *arena, const char *path, const char *workspace, 
 		        path);
 	}
 	if (set_open(arena, path, set, err) < 0) {
-		if (err->number != ENOENT || fchmod(set->folder, S_IRWXU) < 0)
+		if (err->number != ENOENT || set->folder < 0)
 			return -1;
+		if (fchmod(set->folder, S_IRWXU) < 0)
+			return fail_errno(err, "cannot make the change set %s private", path);
 		*set = (struct set){ arena,
 			             path,
 			             set->folder,

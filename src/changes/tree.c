@@ -57,6 +57,9 @@ int tree_read(struct arena *arena, int root, const char *path, const struct stat
 		*content = (struct content){ text, strlen(text ?: ""), false };
 		return text ? 0 : -1;
 	}
+	/* It may have been emptied since, and mmap takes no length of 0. */
+	if (now.st_size == 0)
+		return 0;
 	bytes = mmap(NULL, (size_t)now.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (bytes == MAP_FAILED)
 		return -1;

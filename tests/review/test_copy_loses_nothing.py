@@ -89,6 +89,16 @@ def test_killed_applies_lose_nothing(jail):
     pytest.fail(f"only {kills} applies were killed")
 
 
+def test_a_mark_that_cannot_be_read_loses_no_deletion(jail):
+    changes = Changes(jail)
+    jail.write("folder/old")
+    changes.make("rm -r folder; mkdir folder")
+    failing = ["strace", "-o", "/dev/null", "-e", "inject=fgetxattr:error=EIO"]
+    assert "cannot inspect folder: Input/output error" in changes.apply(through=failing).refusal
+    assert changes.apply().output == ""
+    assert snapshot(jail.workspace).keys() == {b"folder"}
+
+
 def test_a_killed_apply_finishes_among_hard_links(jail):
     changes = Changes(jail)
     assert jail.outside.sh("echo x >a; ln a b; ln a c").status == 0
