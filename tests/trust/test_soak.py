@@ -73,7 +73,9 @@ def at_rest(leaks):
         time.sleep(0.02)
         if all(state == "S (sleeping)" for state, _ in before):
             found = descriptors(leaks.family.members())
-            return activity() == before and found
+            # The watchdog keeps one of these for each thread, from its next look on.
+            watched = found.pop(("jail", "/proc/N/task/N/schedstat"), 0)
+            return activity() == before and watched <= len(before) and found
         return None
 
     found = family.soon(count)
@@ -142,10 +144,12 @@ def test_commands_in_one_long_lived_jail(jail, tally):
         return at_rest(leaks)
 
     assert cli("start", "box", "--die-with-caller").output == ""
-    before = settled()
-    tally["runs"] = in_pairs(run, pick(30, 2_000))
-    assert settled() == before
-    assert cli("stop", "box").output == ""
+    try:
+        before = settled()
+        tally["runs"] = in_pairs(run, pick(30, 2_000))
+        assert settled() == before
+    finally:
+        assert cli("stop", "box").output == ""
     assert leaks.all() == []
 
 
