@@ -172,11 +172,13 @@ int proxy_main(const struct proxy_orders *orders)
 	struct error err;
 
 	if (proxy_confine(orders, &err) < 0 ||
-	    (open_hub(&hub, orders) < 0 && fail_errno(&err, "cannot start the proxy"))) {
+	    ((open_hub(&hub, orders) < 0 ||
+	      message_send(hub.supervisor, (struct message_head){ .type = MESSAGE_READY }, NULL) <
+	              0) &&
+	     fail_errno(&err, "cannot start the proxy"))) {
 		message_send_error(hub.supervisor, 0, &err);
 		return EXIT_FAILURE;
 	}
-	message_send(hub.supervisor, (struct message_head){ .type = MESSAGE_READY }, NULL);
 	serve(&hub);
 	connection_close_all(&hub);
 	resolver_close(&hub.resolver);

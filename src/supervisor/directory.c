@@ -95,6 +95,8 @@ int directory_connect(struct arena *arena, const char *name, struct error *err)
 	auto_close int folder = open_for(arena, name, err);
 	auto_close int fd = folder < 0 ? -1 : connect_or_clean(folder, name);
 
+	if (folder >= 0 && fd < 0 && errno != ENOENT && errno != ECONNREFUSED)
+		return fail_errno(err, "cannot connect to the jail \"%s\"", name);
 	if (folder >= 0 && fd < 0)
 		return fail_hint(err, "jail ps lists the running ones, and jail start starts one",
 		                 "there is no jail named \"%s\"", name);

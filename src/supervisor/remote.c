@@ -185,7 +185,9 @@ json_t *remote_run(struct arena *arena, struct control *control, json_t *fields,
 		loop_on_fd(&loop, &control->socket, POLLIN, on_event, &remote);
 		loop_on_fd(&loop, &remote.questions.socket, POLLIN, on_question, &remote);
 		console_watch(&remote.console, &loop);
-		if (loop_turn(&loop) < 0 || (remote.lost && !remote.report))
+		if (loop_turn(&loop) < 0)
+			result = fail_errno(err, "cannot wait for events");
+		else if (remote.lost && !remote.report)
 			result = fail_hint(err, "jail ps lists the running ones",
 			                   "the jail has ended, or does not serve this caller");
 	}

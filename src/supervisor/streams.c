@@ -63,12 +63,14 @@ int streams_open(struct arena *arena, struct streams *streams, const struct ids 
 	struct stat status[COUNT_OF(streams->relays)];
 
 	*streams = (struct streams){ .relays = { RELAY_UNUSED, RELAY_UNUSED, RELAY_UNUSED },
+		                     .terminal = TERMINAL_NONE,
 		                     .ends = { -1, -1, -1 } };
-	terminal_find(&streams->terminal, &start->terminal);
-	for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++) {
+	for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++)
 		if (fstat(number, &status[number]) < 0)
 			return fail_errno(err, "cannot inspect %s", stream_names[number]);
-		if (terminal_is(&streams->terminal, number))
+	terminal_find(&streams->terminal, status, &start->terminal);
+	for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++) {
+		if (streams->terminal.is[number])
 			add(start, START_FD_TERMINAL, number);
 		else if (is_null_device(&status[number]))
 			add(start, number, number);
@@ -97,11 +99,12 @@ static bool has_fixed_peer(int fd)
 
 int streams_check_passed(int fd, int number, struct error *err)
 {
+	int flags = fcntl(fd, F_GETFL);
 	struct stat status;
 
-	if (fstat(fd, &status) < 0)
+	if (flags < 0 || fstat(fd, &status) < 0)
 		return fail_errno(err, "cannot pass descriptor %d", number);
-	if (S_ISDIR(status.st_mode) || fcntl(fd, F_GETFL) & O_PATH)
+	if (S_ISDIR(status.st_mode) || flags & O_PATH)
 		return fail_hint(
 		        err, "grant the path with --allow-read or --allow-write",
 		        "descriptor %d is a folder or a bare path, and would lead out of the jail",
@@ -172,7 +175,7 @@ const char *streams_error_tail(struct arena *arena, const struct streams *stream
 	const struct relay *relay = &streams->relays[STDERR_FILENO];
 	char *tail;
 
-	if (terminal_is(&streams->terminal, STDERR_FILENO))
+	if (streams->terminal.is[STDERR_FILENO])
 		relay = &streams->terminal.output;
 	else if (relay->outer < 0)
 		relay = &streams->relays[STDOUT_FILENO];

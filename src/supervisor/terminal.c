@@ -8,35 +8,29 @@
 
 #define LINE_MODES (ICANON | ECHO)
 
-bool terminal_is(const struct terminal *terminal, int fd)
-{
-	struct stat own;
-	struct stat other;
-
-	return terminal->outer >= 0 && fstat(terminal->outer, &own) == 0 &&
-	       fstat(fd, &other) == 0 && file_same(&own, &other);
-}
-
 static int access_of(int fd)
 {
 	return fcntl(fd, F_GETFL) & O_ACCMODE;
 }
 
-void terminal_find(struct terminal *terminal, struct start_terminal *wanted)
+void terminal_find(struct terminal *terminal, const struct stat streams[3],
+                   struct start_terminal *wanted)
 {
-	*terminal = (struct terminal){ .outer = -1, .screen = -1, .output = RELAY_UNUSED };
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+	*terminal = TERMINAL_NONE;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (terminal->outer < 0 && tcgetattr(fd, &wanted->modes) == 0)
 			terminal->outer = fd;
-		if (terminal_is(terminal, fd) && access_of(fd) != O_RDONLY)
-			terminal->screen = fd;
-	}
 	wanted->wanted = wanted->has_modes = terminal->outer >= 0;
 	if (!wanted->wanted)
 		return;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		terminal->is[fd] = file_same(&streams[fd], &streams[terminal->outer]);
+		if (terminal->is[fd] && access_of(fd) != O_RDONLY)
+			terminal->screen = fd;
+	}
 	ioctl(terminal->outer, TIOCGWINSZ, &wanted->size);
-	terminal->keys = terminal->outer == STDIN_FILENO && access_of(STDIN_FILENO) != O_WRONLY;
-	terminal->alone = terminal->keys && terminal_is(terminal, STDOUT_FILENO);
+	terminal->keys = terminal->is[STDIN_FILENO] && access_of(STDIN_FILENO) != O_WRONLY;
+	terminal->alone = terminal->keys && terminal->is[STDOUT_FILENO];
 	if (!terminal->alone) {
 		/* The caller's terminal goes on editing and ending lines, so the pty must not. */
 		wanted->modes.c_oflag &= ~(tcflag_t)OPOST;

@@ -4,12 +4,15 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "supervisor/relay.h"
 #include "wire/start.h"
 
 struct terminal {
 	int outer;          /* one of the caller's standard streams, or -1 if none is a terminal */
 	int screen;         /* the one to write to */
+	bool is[3];         /* which of the standard streams it is */
 	bool keys;          /* it is standard input, so what is typed goes to the command */
 	bool alone;         /* it is standard output too, so no pager in a pipeline shares it */
 	bool raw;           /* its modes are changed, and saved holds the old ones */
@@ -20,11 +23,11 @@ struct terminal {
 	size_t typed_length; /* of what the pty has not taken yet */
 };
 
-/* Finds the terminal among the standard streams, and describes the pty to ask for. */
-void terminal_find(struct terminal *terminal, struct start_terminal *wanted);
+#define TERMINAL_NONE ((struct terminal){ .outer = -1, .screen = -1, .output = RELAY_UNUSED })
 
-/* Tells whether a standard stream is that terminal. */
-bool terminal_is(const struct terminal *terminal, int fd);
+/* Finds the terminal among the standard streams, and describes the pty to ask for. */
+void terminal_find(struct terminal *terminal, const struct stat streams[3],
+                   struct start_terminal *wanted);
 
 /* Starts relaying. The terminal owns master from now on. */
 void terminal_attach(struct arena *arena, struct terminal *terminal, int master);
