@@ -160,7 +160,8 @@ static void on_request(void *context)
 		return;
 	open = control_fill(&client->control);
 	if (!open && errno == EMSGSIZE)
-		complain(client, "the request is too long, or has too many descriptors");
+		complain(client, "the request is too long, or has too many descriptors: the bounds "
+		                 "are 16 MiB and 128");
 	while ((request = control_next(&client->control))) {
 		serve(client, request);
 		json_decref(request);

@@ -39,8 +39,9 @@ static int read_words(struct task *task, const json_t *request, struct start *st
 		if (!variable || !strchr(variable, '='))
 			return fail_hint(err, SEE_PROTOCOL,
 			                 "env holds something other than NAME=VALUE");
-		environment_put(arena, &start->env, variable);
+		vector_push(arena, &start->env, variable);
 	}
+	environment_settle(&start->env);
 	json_array_foreach(json_object_get(request, "argv"), at, item)
 		if (json_is_string(item))
 			vector_push(arena, &start->argv, read_text(arena, request, item));

@@ -64,6 +64,14 @@ bool report_denied(struct report *report)
 	return true;
 }
 
+static const char *remedy_for_exec(int number)
+{
+	if (number == E2BIG)
+		return "use a file: the kernel takes 128 KiB in one argument or variable, and "
+		       "getconf ARG_MAX in all";
+	return number == ENOEXEC ? "start a script with a #! line, or run it with sh" : "";
+}
+
 bool report_not_started(struct report *report, const char *program, int number)
 {
 	bool missing = number == ENOENT || number == ENOTDIR;
@@ -74,10 +82,8 @@ bool report_not_started(struct report *report, const char *program, int number)
 	if (number == ENOENT)
 		error_set(&report->error, 0, "", "%s: command not found", program);
 	else
-		error_set(&report->error, number,
-		          number == ENOEXEC ? "start a script with a #! line, or run it with sh"
-		                            : "",
-		          "cannot run %s", program);
+		error_set(&report->error, number, remedy_for_exec(number), "cannot run %s",
+		          program);
 	report->error.number = number;
 	report->message = with_remedy(report->arena, &report->error);
 	return true;
