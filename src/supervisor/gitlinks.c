@@ -8,7 +8,6 @@
 #define MODE_OFFSET 24
 #define TYPE_GITLINK 0xe
 #define FLAG_EXTENDED 0x40
-#define GITLINKS_MAX 1024
 
 static uint32_t big_endian(const unsigned char *bytes)
 {

@@ -8,7 +8,6 @@
 
 #define INDEX_MAX (256 * MIB)
 #define SURVEY_MAX 4000 /* files to look at, however many an earlier command has made */
-#define RUNS_A_PROGRAM "can make git on the host run a program"
 
 /* commondir redirects git to another config, and a rebase's list holds commands. */
 static const char *const git_files[] = { "config", "config.worktree", "commondir",
@@ -127,6 +126,16 @@ void planted_begin(struct planted *planted, const struct plan *plan)
 	planted->before = take_survey(planted).lines;
 }
 
+static void warn_of(const char *path, const char *event, struct report *report)
+{
+	auto_arena struct arena arena = { 0 };
+
+	report_warn(report,
+	            text_format(&arena,
+	                        "%s %s during the run, and can make git on the host run a program",
+	                        path, event));
+}
+
 static bool changed_since(const char *path, struct timespec began)
 {
 	struct stat status;
@@ -143,24 +152,25 @@ static void check_nested_repositories(const struct planted *planted, struct repo
 	auto_close int fd = -1;
 	struct strings paths;
 	struct stat status;
+	bool whole;
 
 	if (!changed_since(index, planted->began) ||
 	    (fd = fd_open(AT_FDCWD, index, O_RDONLY | O_NONBLOCK, RESOLVE_NO_SYMLINKS)) < 0)
 		return;
-	fd_read_all(fd, INDEX_MAX, &bytes);
+	whole = fd_read_all(fd, INDEX_MAX, &bytes) == 0;
 	paths = gitlinks_parse(&arena, (unsigned char *)bytes.data, bytes.length,
 	                       planted->hash_size);
+	if (!whole || paths.count == GITLINKS_MAX)
+		report_warn(report,
+		            text_format(&arena, "%s is too large to check for nested repositories",
+		                        index));
 	for_each(path, &paths) {
 		const char *nested = text_format(&arena, "%s/%s/.git", plan->workspace.path, *path);
 
 		if (lstat(nested, &status) == 0 && S_ISDIR(status.st_mode))
 			nested = path_join(&arena, nested, "config");
 		if (changed_since(nested, planted->began))
-			report_warn(
-			        report,
-			        text_format(&arena,
-			                    "%s was written during the run, and " RUNS_A_PROGRAM,
-			                    nested));
+			warn_of(nested, "was written", report);
 	}
 }
 
@@ -175,11 +185,7 @@ static void check_git_files(const struct planted *planted, struct report *report
 
 		if (!strings_contain(&planted->before, *line) &&
 		    !strings_contain(&plan->absent_guards, path))
-			report_warn(
-			        report,
-			        text_format(plan->arena,
-			                    "%s was written during the run, and " RUNS_A_PROGRAM,
-			                    path));
+			warn_of(path, "was written", report);
 	}
 	if (after.budget == 0)
 		report_warn(report,
@@ -189,9 +195,7 @@ static void check_git_files(const struct planted *planted, struct report *report
 	if (strings_contain(&plan->absent_guards,
 	                    path_join(plan->arena, plan->workspace.path, ".git/config")) &&
 	    lstat(plan->git.own, &status) == 0 && !S_ISDIR(status.st_mode))
-		report_warn(report, text_format(plan->arena,
-		                                "%s appeared during the run, and " RUNS_A_PROGRAM,
-		                                plan->git.own));
+		warn_of(plan->git.own, "appeared", report);
 }
 
 void planted_check(const struct planted *planted, struct report *report)

@@ -247,3 +247,9 @@ def test_a_file_that_the_configuration_names_is_pointed_out(jail, repository, se
 def test_a_staged_nested_repository_is_pointed_out(jail, repository):
     nest = "git init -q part && git -C part commit -q --allow-empty -m first && git add part"
     assert f"{repository}/part/.git" in warnings_of(jail.sh(nest))
+
+
+def test_too_many_nested_repositories_to_check_are_pointed_out(jail, repository):
+    stage = 'seq -f "160000 $(git rev-parse HEAD) 0\tpart%g" "$1" | git update-index --index-info'
+    assert jail.sh(stage, 1000).report["warnings"] == []
+    assert "too large to check" in warnings_of(jail.sh(stage, 1100))
