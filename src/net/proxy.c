@@ -124,7 +124,7 @@ static int open_hub(struct hub *hub, const struct proxy_orders *orders)
 		if (add_post(hub, orders->published[i], on_client, publication->port) < 0)
 			return -1;
 	}
-	return 0;
+	return message_send(hub->supervisor, (struct message_head){ .type = MESSAGE_READY }, NULL);
 }
 
 /* Returns the number of events, or -1. */
@@ -172,10 +172,7 @@ int proxy_main(const struct proxy_orders *orders)
 	struct error err;
 
 	if (proxy_confine(orders, &err) < 0 ||
-	    ((open_hub(&hub, orders) < 0 ||
-	      message_send(hub.supervisor, (struct message_head){ .type = MESSAGE_READY }, NULL) <
-	              0) &&
-	     fail_errno(&err, "cannot start the proxy"))) {
+	    (open_hub(&hub, orders) < 0 && fail_errno(&err, "cannot start the proxy"))) {
 		message_send_error(hub.supervisor, 0, &err);
 		return EXIT_FAILURE;
 	}

@@ -22,36 +22,35 @@ static void deny(struct report *report, const char *kind, const struct value *li
 static void explain_kill(const struct policy *policy, struct report *report)
 {
 	const struct limits_policy *limits = &policy->limits;
-	const struct value *quota = &policy->workspace.quota;
+	const struct {
+		enum outcome outcome;
+		const struct value *limit;
+		const char *kind, *event, *flag;
+		const char *(*spell)(struct arena *arena, uint64_t number);
+	} kills[] = {
+		{ OUTCOME_TIMEOUT, &limits->timeout, "timeout", "was killed at its timeout",
+		  "--timeout", quantity_time },
+		{ OUTCOME_CPU_TIME, &limits->cpu_time, "cpu_time",
+		  "was killed at its CPU time limit", "--cpu-time", quantity_time },
+		{ OUTCOME_DISK, &policy->workspace.quota, "disk", "went past its disk quota",
+		  "--disk", quantity_size },
+		{ OUTCOME_MEMORY, &limits->memory, "memory", "was killed at its memory limit",
+		  "--memory", quantity_size },
+	};
 	struct arena *arena = report->arena;
 
-	if (report->outcome == OUTCOME_TIMEOUT) {
-		report->message = text_format(arena, "the command was killed at its timeout of %s",
-		                              limits->timeout.text);
-		deny(report, "timeout", &limits->timeout, report->message,
-		     text_format(arena, "--timeout %s",
-		                 quantity_time(arena, GROWTH * limits->timeout.number)));
-	} else if (report->outcome == OUTCOME_CPU_TIME) {
-		report->message =
-		        text_format(arena, "the command was killed at its CPU time limit of %s",
-		                    limits->cpu_time.text);
-		deny(report, "cpu_time", &limits->cpu_time, report->message,
-		     text_format(arena, "--cpu-time %s",
-		                 quantity_time(arena, GROWTH * limits->cpu_time.number)));
-	} else if (report->outcome == OUTCOME_DISK) {
-		report->message = text_format(arena, "the command went past its disk quota of %s",
-		                              quota->text);
-		deny(report, "disk", quota, report->message,
-		     text_format(arena, "--disk %s", quantity_size(arena, GROWTH * quota->number)));
-	} else if (report->outcome == OUTCOME_MEMORY && limits->memory.number == VALUE_NONE) {
+	if (report->outcome == OUTCOME_MEMORY && limits->memory.number == VALUE_NONE) {
 		report->message = "the command was killed because the host ran out of memory";
-	} else if (report->outcome == OUTCOME_MEMORY) {
+		return;
+	}
+	for_each_of(kill, kills) {
+		if (kill->outcome != report->outcome)
+			continue;
 		report->message =
-		        text_format(arena, "the command was killed at its memory limit of %s",
-		                    limits->memory.text);
-		deny(report, "memory", &limits->memory, report->message,
-		     text_format(arena, "--memory %s",
-		                 quantity_size(arena, GROWTH * limits->memory.number)));
+		        text_format(arena, "the command %s of %s", kill->event, kill->limit->text);
+		deny(report, kill->kind, kill->limit, report->message,
+		     text_format(arena, "%s %s", kill->flag,
+		                 kill->spell(arena, GROWTH * kill->limit->number)));
 	}
 }
 

@@ -1,11 +1,14 @@
 """Work that sandboxes are known to break. The cases for terminals and git are with their kind."""
 
-import time
+import ctypes
+import os
 
 import pytest
 from installations import link
 
 from support import PYTHON
+
+IN_OPEN = 0x20
 
 #: Each prints "ok".
 SCRIPTS = {
@@ -62,15 +65,15 @@ def test_no_placeholder_appears_in_the_workspace(jail):
     assert list(jail.workspace.iterdir()) == []
 
 
-def test_a_large_workspace_is_no_slower_to_start_in(jail):
-    def seconds():
-        start = time.perf_counter()
+def test_starting_does_not_walk_the_workspace(jail):
+    libc = ctypes.CDLL(None)
+    folder = jail.mkdir("large")
+    with open(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "rb", buffering=0) as events:
+        assert libc.inotify_add_watch(events.fileno(), bytes(folder), IN_OPEN) > 0
         assert jail.run("true", profile="py").output == ""
-        return time.perf_counter() - start
-
-    empty = min(seconds() for _ in range(10))
-    assert jail.outside.run("bash", "-c", "mkdir -p d{1..100}/e{1..100}").output == ""
-    assert any(seconds() < empty + 0.02 for _ in range(20))
+        assert events.read(4096) is None
+        assert jail.run("ls", "large").output == ""
+        assert events.read(4096)
 
 
 def test_a_jail_starts_or_names_apparmor_and_the_fix(jail):
