@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,9 +11,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 int process_open(pid_t pid)
 {
 	return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+int process_open_file(pid_t pid, const char *name)
+{
+	auto_arena struct arena arena = { 0 };
+
+	return open(text_format(&arena, "/proc/%d/%s", pid, name), O_RDONLY | O_CLOEXEC);
 }
 
 int process_signal(int pidfd, int number)

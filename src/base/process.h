@@ -12,6 +12,9 @@ struct process_title {
 /* Opens a pidfd, or returns -1 and sets errno. */
 int process_open(pid_t pid);
 
+/* Opens a file of a process's folder in /proc for reading. */
+int process_open_file(pid_t pid, const char *name);
+
 /* Sends a signal through a pidfd. */
 int process_signal(int pidfd, int number);
 

@@ -125,7 +125,7 @@ int ids_open_idmap(const struct ids *ids, uid_t owner, gid_t group)
 		return -1;
 	if (put(child, "uid_map", swap_map(&arena, owner, ids->outside_uid)) == 0 &&
 	    put(child, "gid_map", swap_map(&arena, group, ids->outside_gid)) == 0)
-		fd = open(text_format(&arena, "/proc/%d/ns/user", child), O_RDONLY | O_CLOEXEC);
+		fd = process_open_file(child, "ns/user");
 	number = errno;
 	process_wait(child);
 	errno = number;

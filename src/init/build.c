@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "confine/caps.h"
 #include "confine/landlock.h"
-#include "confine/loopback.h"
+#include "confine/netns.h"
 #include "net/doors.h"
 #include "net/stub.h"
 #include "policy/approval.h"
@@ -70,7 +70,7 @@ static int set_names(struct init *init, struct error *err)
 static int set_up_network(struct init *init, struct error *err)
 {
 	int proxy = init->orders.proxy;
-	int names = loopback_up(err) < 0 ? -1 : stub_open(err);
+	int names = netns_join(init->orders.channel, err) < 0 ? -1 : stub_open(err);
 
 	if (names < 0)
 		return -1;
@@ -179,7 +179,6 @@ static const struct step {
 	{ "watch for children", watch_children },
 	{ "prepare the seccomp filter", prepare_filter },
 	{ "name the host", set_names },
-	{ "set up the network", set_up_network },
 	{ "forbid nested namespaces", forbid_namespaces },
 	/* Once init is not dumpable, its files in /proc are root's. */
 	{ "prepare for lack of memory", open_oom_score },
@@ -188,6 +187,8 @@ static const struct step {
 	{ "tie init to the supervisor", tie_to_supervisor },
 	/* The host's /proc must still be in view when ours is mounted. */
 	{ "build the root", build_root },
+	/* Late, so that its namespace is ready. It may load a library from the host's root. */
+	{ "set up the network", set_up_network },
 	{ "leave the host's root", pivot },
 	/* Set before the clone, the limit would count all of the caller's processes. */
 	{ "limit the processes", limit_processes },

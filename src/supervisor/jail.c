@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "confine/netns.h"
 #include "init/init.h"
 #include "net/doors.h"
 #include "supervisor/advice.h"
@@ -15,12 +16,15 @@
 /* How long init gets to collect the usage of the processes that it kills. */
 #define STOP_GRACE_MS 1000
 
+/* The seventh follows: see confine/netns.h. */
+#define CLONE_FLAGS ((JAIL_NAMESPACES & ~CLONE_NEWNET) | CLONE_PIDFD)
+
 /* Returns as fork does. Without clone3, init has yet to be moved into the cgroup. */
 static pid_t clone_init(struct jail *jail, bool *needs_moving)
 {
 	int leaf = jail->limits.cgroup.leaf;
 	struct clone_args arguments = {
-		.flags = JAIL_NAMESPACES | CLONE_PIDFD | (leaf >= 0 ? CLONE_INTO_CGROUP : 0),
+		.flags = CLONE_FLAGS | (leaf >= 0 ? CLONE_INTO_CGROUP : 0),
 		.pidfd = (uintptr_t)&jail->pidfd,
 		.exit_signal = SIGCHLD,
 		.cgroup = leaf >= 0 ? (uint64_t)leaf : 0,
@@ -30,14 +34,18 @@ static pid_t clone_init(struct jail *jail, bool *needs_moving)
 	if (pid >= 0 || errno != ENOSYS)
 		return (pid_t)pid;
 	*needs_moving = leaf >= 0;
-	return (pid_t)syscall(SYS_clone, JAIL_NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL,
+	return (pid_t)syscall(SYS_clone, CLONE_FLAGS | SIGCHLD, NULL,
 	                      &jail->pidfd, NULL, NULL);
 }
 
 static int release_init(struct jail *jail, bool needs_moving, struct error *err)
 {
 	auto_arena struct arena arena = { 0 };
+	/* Init's files in /proc are closed to us once it has been released. */
+	auto_close int user_namespace = process_open_file(jail->pid, "ns/user");
 
+	if (user_namespace < 0)
+		return fail_errno(err, "cannot open the jail's user namespace");
 	if (needs_moving && file_put(jail->limits.cgroup.leaf, "cgroup.procs",
 	                             text_format(&arena, "%d", jail->pid)) < 0)
 		return fail_errno(err, "cannot move the jail into its cgroup");
@@ -51,7 +59,7 @@ static int release_init(struct jail *jail, bool needs_moving, struct error *err)
 	             0 &&
 	     errno != EPIPE))
 		return fail_errno(err, "cannot reach the jail's init");
-	return 0;
+	return netns_send(user_namespace, jail->channel, err);
 }
 
 static int start_init(struct jail *jail, struct init_orders *orders, struct error *err)

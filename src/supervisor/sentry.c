@@ -13,13 +13,6 @@ static bool is_guard(const struct node *node)
 	return node->kind >= NODE_PIN && node->source.path;
 }
 
-static int open_of(pid_t init, const char *name)
-{
-	auto_arena struct arena arena = { 0 };
-
-	return open(text_format(&arena, "/proc/%d/%s", init, name), O_RDONLY | O_CLOEXEC);
-}
-
 int sentry_post(struct sentry *sentry, const struct plan *plan, pid_t init, struct error *err)
 {
 	bool needed = false;
@@ -28,8 +21,8 @@ int sentry_post(struct sentry *sentry, const struct plan *plan, pid_t init, stru
 		needed |= is_guard(node);
 	if (!needed)
 		return 0;
-	*sentry = (struct sentry){ open_of(init, "mountinfo"), open_of(init, "ns/user"),
-		                   open_of(init, "ns/mnt"), clock_now() + CHECK_INTERVAL };
+	*sentry = (struct sentry){ process_open_file(init, "mountinfo"), process_open_file(init, "ns/user"),
+		                   process_open_file(init, "ns/mnt"), clock_now() + CHECK_INTERVAL };
 	if (sentry->mount_table < 0 || sentry->user_namespace < 0 || sentry->mount_namespace < 0)
 		return fail_errno(err, "cannot watch the jail's mounts");
 	return 0;

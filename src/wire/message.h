@@ -11,6 +11,7 @@
 enum message_type {
 	/* To init. */
 	MESSAGE_BUILD = 1,    /* the ids are mapped: build the jail */
+	MESSAGE_NETWORK,      /* the network namespace is attached */
 	MESSAGE_START,        /* start a command; see wire/start.h */
 	MESSAGE_SIGNAL,       /* send the signal in value to a command */
 	MESSAGE_SIGNAL_GROUP, /* the same, to its process group */
