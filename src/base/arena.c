@@ -41,7 +41,7 @@ static struct arena_block *add_block(struct arena *arena, size_t size)
 void *arena_alloc(struct arena *arena, size_t count, size_t size)
 {
 	struct arena_block *block = arena->newest;
-	size_t start = block ? roundup(block->used, alignof(max_align_t)) : 0;
+	size_t start = block ? roundup(block->used, size == 1 ? 1 : alignof(max_align_t)) : 0;
 	size_t needed;
 
 	if (__builtin_mul_overflow(count, size, &needed) || needed > PTRDIFF_MAX / 2)

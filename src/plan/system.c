@@ -94,13 +94,14 @@ static void add_host_path(struct plan *plan, struct host_folder *folder, const c
 
 void system_add_host(struct plan *plan)
 {
+	auto_arena struct arena arena = { 0 };
 	struct host_folder folder = { .path = "" };
 	struct strings names = { 0 };
 
 	for_each_of(path, host_paths)
 		add_host_path(plan, &folder, *path);
 	/* Java and Python put their version in the name. */
-	file_list(plan->arena, AT_FDCWD, "/etc", &names);
+	file_list(&arena, AT_FDCWD, "/etc", &names);
 	for_each(name, &names)
 		if (text_after(*name, "java") || text_after(*name, "python3."))
 			add_host_path(plan, &folder, path_join(plan->arena, "/etc", *name));
