@@ -14,10 +14,13 @@ static void describe_command(struct job *job)
 	for_each(word, &invocation->operands)
 		vector_push(invocation->arena, &start->argv, *word);
 	start->argv.items[0] = cli_option(invocation, OPTION_ARGV0) ?: start->program;
-	if (!cli_option(invocation, OPTION_EXACT_ENV))
+	if (!cli_option(invocation, OPTION_EXACT_ENV)) {
 		start->env = job->plan.env;
+		return;
+	}
 	for_each(variable, &job->policy.env.set)
-		environment_put(invocation->arena, &start->env, variable->text);
+		vector_push(invocation->arena, &start->env, variable->text);
+	environment_settle(&start->env);
 }
 
 static int prepare(struct job *job, const struct invocation *invocation, struct error *err)

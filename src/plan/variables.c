@@ -47,8 +47,9 @@ void variables_choose(struct plan *plan)
 
 		if (*equals == '=' && environment_decide(policy, name).allowed &&
 		    (!names_a_locale(name) || locale_works(plan, equals + 1)))
-			environment_put(arena, &plan->env, text_copy(arena, *variable));
+			vector_push(arena, &plan->env, text_copy(arena, *variable));
 	}
 	for_each(variable, &policy->set)
-		environment_put(arena, &plan->env, variable->text);
+		vector_push(arena, &plan->env, variable->text);
+	environment_settle(&plan->env);
 }
