@@ -22,7 +22,7 @@ AC_DEFUN([JAIL_LIBRARY], [PKG_CHECK_MODULES([$1], [$2], [],
 	[AC_MSG_ERROR([$2 is missing: install $3 (Debian, Ubuntu) or $4 (Fedora)])])])
 JAIL_LIBRARY([CAP_NG], [libcap-ng], [libcap-ng-dev], [libcap-ng-devel])
 JAIL_LIBRARY([INIH], [inih], [libinih-dev], [inih-devel])
-JAIL_LIBRARY([JANSSON], [jansson], [libjansson-dev], [jansson-devel])
+JAIL_LIBRARY([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 dnl Only the headers of these: network rules load the first when they run, and jail diff the second.
 JAIL_LIBRARY([MNL], [libmnl], [libmnl-dev], [libmnl-devel])
 JAIL_LIBRARY([GIT2], [libgit2], [libgit2-dev], [libgit2-devel])

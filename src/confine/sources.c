@@ -3,6 +3,8 @@
 #include "base/fd.h"
 #include "confine/mounts.h"
 
+#define FEW_FILES_REMEDY "each grant takes an open file: raise ulimit -Hn, or grant their folder"
+
 /* The last idmap made, since most grants have one owner. */
 struct idmap {
 	int fd;
@@ -17,7 +19,8 @@ int sources_open_one(const struct node *node, struct error *err)
 	        node->kind == NODE_DEVICE ? MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC : MOUNTS_PLAIN;
 
 	if (tree < 0)
-		return fail_errno(err, "cannot open %s for mounting", node->source.path);
+		return fail_errno_hint(err, errno == EMFILE ? FEW_FILES_REMEDY : "",
+		                       "cannot open %s for mounting", node->source.path);
 	if (mounts_verify(tree, &node->source, err) < 0)
 		return -1;
 	if (mounts_restrict(tree,

@@ -142,6 +142,7 @@ const char *ask_tool(const struct plan *plan, const char *const *argv, struct er
 	fd_close(&ends[1]);
 	answer = pid < 0 ? NULL : collect(plan->arena, pid, input);
 	if (!answer)
-		error_set(err, 0, "", "%s did not tell its settings", program);
+		error_set(err, 0, "", "%s did not tell its settings within %d s and 1 MiB", program,
+		          PATIENCE_MS / 1000);
 	return answer;
 }

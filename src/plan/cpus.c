@@ -77,7 +77,10 @@ int cpus_choose(struct plan *plan, struct error *err)
 	const char *online;
 
 	if (sched_getaffinity(0, sizeof(available), &available) < 0)
-		return fail_errno(err, "cannot tell which CPUs are available");
+		return fail_errno_hint(
+		        err,
+		        errno == EINVAL ? "jail handles 1024 CPUs; boot with nr_cpus=1024" : "",
+		        "cannot tell which CPUs are available");
 	narrow(&available, limit == VALUE_NONE ? CPU_SETSIZE : howmany(limit, 1000), &plan->cpus);
 	for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &plan->cpus))

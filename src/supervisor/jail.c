@@ -34,8 +34,7 @@ static pid_t clone_init(struct jail *jail, bool *needs_moving)
 	if (pid >= 0 || errno != ENOSYS)
 		return (pid_t)pid;
 	*needs_moving = leaf >= 0;
-	return (pid_t)syscall(SYS_clone, CLONE_FLAGS | SIGCHLD, NULL,
-	                      &jail->pidfd, NULL, NULL);
+	return (pid_t)syscall(SYS_clone, CLONE_FLAGS | SIGCHLD, NULL, &jail->pidfd, NULL, NULL);
 }
 
 static int release_init(struct jail *jail, bool needs_moving, struct error *err)

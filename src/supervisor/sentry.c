@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "confine/rootfs.h"
+#include "limits/beat.h"
 
 #define CHECK_INTERVAL (250 * MILLISECOND)
 
@@ -21,8 +22,10 @@ int sentry_post(struct sentry *sentry, const struct plan *plan, pid_t init, stru
 		needed |= is_guard(node);
 	if (!needed)
 		return 0;
-	*sentry = (struct sentry){ process_open_file(init, "mountinfo"), process_open_file(init, "ns/user"),
-		                   process_open_file(init, "ns/mnt"), clock_now() + CHECK_INTERVAL };
+	*sentry =
+	        (struct sentry){ process_open_file(init, "mountinfo"),
+		                 process_open_file(init, "ns/user"),
+		                 process_open_file(init, "ns/mnt"), clock_now() + CHECK_INTERVAL };
 	if (sentry->mount_table < 0 || sentry->user_namespace < 0 || sentry->mount_namespace < 0)
 		return fail_errno(err, "cannot watch the jail's mounts");
 	return 0;
@@ -45,7 +48,7 @@ int sentry_check(struct sentry *sentry, const struct plan *plan, int root, struc
 {
 	auto_arena struct arena arena = { 0 };
 
-	sentry->next_check = clock_now() + CHECK_INTERVAL;
+	sentry->next_check = beat_within(clock_now(), CHECK_INTERVAL);
 	for_each(node, &plan->nodes) {
 		auto_close int target = -1;
 		struct statx status;
