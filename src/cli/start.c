@@ -1,4 +1,5 @@
 /* jail start */
+#include <signal.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -24,11 +25,16 @@ static void on_ready(void *context)
 
 	if (starter->parent < 0)
 		return;
+	/* A jail whose start is not confirmed must not stay. */
+	if (message_send(starter->parent, (struct message_head){ .type = MESSAGE_READY }, NULL) <
+	    0) {
+		cli_say("cannot confirm the start: %s", strerror(errno));
+		raise(SIGTERM);
+	}
 	/* Whoever reads the output of jail start waits for its end. */
 	nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(nothing, fd);
-	message_send(starter->parent, (struct message_head){ .type = MESSAGE_READY }, NULL);
 	fd_close(&starter->parent);
 }
 
@@ -106,6 +112,7 @@ static int detach(struct starter *starter, int caller, struct error *err)
 	struct job *job = &starter->job;
 	auto_message struct message message = { 0 };
 	int ends[2];
+	int received;
 	pid_t pid;
 
 	if (message_channel(ends, err) < 0)
@@ -134,9 +141,14 @@ static int detach(struct starter *starter, int caller, struct error *err)
 	if (pid < 0)
 		return fail_errno(err, "cannot start the supervisor");
 	set_close(&job->changes);
+	received = message_receive(ends[0], &message);
+	starter->status = received > 0 ? 0 : EXIT_REFUSED;
+	if (received < 0) {
+		cli_say("cannot hear from the supervisor: %s", strerror(errno));
+		kill(pid, SIGTERM);
+	}
 	/* A child that fails says why itself. */
-	starter->status = message_receive(ends[0], &message) > 0 ? 0 : EXIT_REFUSED;
-	if (starter->status != 0)
+	if (received <= 0)
 		process_wait(pid);
 	return 1;
 }

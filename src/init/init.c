@@ -69,30 +69,31 @@ static void signal_command(const struct init *init, struct message_head head)
 	}
 }
 
-/* Returns false when it is time to stop. */
-static bool obey(struct init *init)
+static int obey(struct init *init, struct error *err)
 {
 	auto_message struct message message;
+	int received = message_receive(init->orders.channel, &message);
 
-	if (message_receive(init->orders.channel, &message) <= 0)
-		return false;
-	switch (message.head.type) {
+	if (received < 0)
+		return fail_errno(err, "the jail's init cannot hear from the supervisor");
+	switch (received ? message.head.type : MESSAGE_STOP) {
 	case MESSAGE_START:
 		start_command(init, &message);
-		return true;
+		return 0;
 	case MESSAGE_SIGNAL:
 	case MESSAGE_SIGNAL_GROUP:
 	case MESSAGE_KILL_TREE:
 		signal_command(init, message.head);
-		return true;
+		return 0;
 	case MESSAGE_PAUSE:
 		kill(-1, message.head.value ? SIGSTOP : SIGCONT);
-		return true;
+		return 0;
 	case MESSAGE_ERRAND:
 		errands_run(init->orders.plan, init->orders.channel, &message);
-		return true;
+		return 0;
 	default:
-		return false;
+		init->done = true;
+		return 0;
 	}
 }
 
@@ -158,7 +159,7 @@ static bool finish_trees(struct init *init)
 	return false;
 }
 
-static void serve(struct init *init)
+static int serve(struct init *init, struct error *err)
 {
 	while (!init->done) {
 		struct pollfd watched[] = { { init->orders.channel, POLLIN, 0 },
@@ -168,14 +169,15 @@ static void serve(struct init *init)
 		if (poll(watched, COUNT_OF(watched), finish_trees(init) ? STRAY_ROUND_MS : -1) <
 		            0 &&
 		    errno != EINTR)
-			return;
+			return fail_errno(err, "the jail's init cannot wait for events");
 		if (watched[1].revents)
 			reap(init);
-		if (watched[0].revents && !obey(init))
-			return;
+		if (watched[0].revents && obey(init, err) < 0)
+			return -1;
 		if (watched[2].revents && !doors_supply(init->orders.proxy))
 			fd_close(&init->orders.proxy);
 	}
+	return 0;
 }
 
 int init_main(const struct init_orders *orders)
@@ -187,7 +189,8 @@ int init_main(const struct init_orders *orders)
 		message_send_error(init.orders.channel, 0, &err);
 		return EXIT_FAILURE;
 	}
-	serve(&init);
+	if (serve(&init, &err) < 0)
+		message_send_error(init.orders.channel, 0, &err);
 	/* The kernel would kill them as init exits, but would not add their usage to init's. */
 	launch_kill_all();
 	return EXIT_SUCCESS;

@@ -76,6 +76,11 @@ int lookup_path(struct arena *arena, const char *path, struct lookup *lookup)
 	return lookup_from(arena, &root, path, lookup);
 }
 
+bool lookup_found_nothing(void)
+{
+	return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES;
+}
+
 const char *lookup_destination(struct arena *arena, const struct lookup *lookup)
 {
 	if (!lookup->missing)

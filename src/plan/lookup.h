@@ -41,6 +41,9 @@ const char *lookup_destination(struct arena *arena, const struct lookup *lookup)
 /* Describes the file at a path that has no links among its parents. Sets errno on failure. */
 int lookup_file(const char *path, struct host_file *file);
 
+/* Tells whether a failure's errno says that the file is not there, or not there for the caller. */
+bool lookup_found_nothing(void);
+
 /* Tells whether a result of stat describes that file. */
 static inline bool lookup_matches(const struct host_file *file, const struct stat *status)
 {

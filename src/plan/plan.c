@@ -81,9 +81,8 @@ int plan_resolve(struct arena *arena, struct plan_request request, struct plan *
 
 	*plan = (struct plan){ .request = request, .arena = arena, .policy = policy };
 	caller_describe(arena, &plan->caller);
-	if (!has_image)
-		system_add_host(plan);
-	system_add_own(plan);
+	if ((!has_image && system_add_host(plan, err) < 0) || system_add_own(plan, err) < 0)
+		return -1;
 	/* Grants come after the system's nodes, so that they replace them. */
 	if (cpus_choose(plan, err) < 0 || grants_add(plan, err) < 0)
 		return -1;

@@ -72,39 +72,52 @@ struct host_folder {
 	struct lookup lookup;
 };
 
-static void add_host_path(struct plan *plan, struct host_folder *folder, const char *path)
+/* A host may lack any of these. Were another error taken for that, a mask could be left out. */
+static int allow_absence(const char *path, struct error *err)
+{
+	return lookup_found_nothing() ? 0 : fail_errno(err, "cannot look up %s", path);
+}
+
+static int add_host_path(struct plan *plan, struct host_folder *folder, const char *path,
+                         struct error *err)
 {
 	const char *parent = path_parent(plan->arena, path);
 	struct lookup lookup;
 
 	if (!text_equal(parent, folder->path)) {
 		folder->path = parent;
-		lookup_path(plan->arena, parent, &folder->lookup);
+		if (lookup_path(plan->arena, parent, &folder->lookup) < 0)
+			return allow_absence(parent, err);
 	}
-	if (folder->lookup.missing ||
-	    lookup_from(plan->arena, &folder->lookup.file, path_name(path), &lookup) < 0)
-		return;
+	if (folder->lookup.missing)
+		return 0;
+	if (lookup_from(plan->arena, &folder->lookup.file, path_name(path), &lookup) < 0)
+		return allow_absence(path, err);
 	nodes_add_way(plan, &folder->lookup);
 	nodes_add_way(plan, &lookup);
 	nodes_add(plan, (struct node){ .kind = NODE_BIND,
 	                               .path = lookup.file.path,
 	                               .source = lookup.file,
 	                               .optional = true });
+	return 0;
 }
 
-void system_add_host(struct plan *plan)
+int system_add_host(struct plan *plan, struct error *err)
 {
 	auto_arena struct arena arena = { 0 };
 	struct host_folder folder = { .path = "" };
 	struct strings names = { 0 };
 
 	for_each_of(path, host_paths)
-		add_host_path(plan, &folder, *path);
+		if (add_host_path(plan, &folder, *path, err) < 0)
+			return -1;
 	/* Java and Python put their version in the name. */
 	file_list(&arena, AT_FDCWD, "/etc", &names);
 	for_each(name, &names)
-		if (text_after(*name, "java") || text_after(*name, "python3."))
-			add_host_path(plan, &folder, path_join(plan->arena, "/etc", *name));
+		if ((text_after(*name, "java") || text_after(*name, "python3.")) &&
+		    add_host_path(plan, &folder, path_join(plan->arena, "/etc", *name), err) < 0)
+			return -1;
+	return 0;
 }
 
 static void add_identity(struct plan *plan)
@@ -129,7 +142,7 @@ static void add_identity(struct plan *plan)
 	nodes_add_file(plan, "/etc/hostname", text_format(arena, "%s\n", hostname));
 }
 
-void system_add_own(struct plan *plan)
+int system_add_own(struct plan *plan, struct error *err)
 {
 	struct host_file file;
 
@@ -146,9 +159,12 @@ void system_add_own(struct plan *plan)
 			                               .path = *path,
 			                               .source.mode = file.mode,
 			                               .optional = true });
+		else if (allow_absence(*path, err) < 0)
+			return -1;
 	nodes_add(plan, (struct node){ .kind = NODE_PROTECT,
 	                               .path = "/proc/sys",
 	                               .source.mode = S_IFDIR,
 	                               .optional = true });
 	add_identity(plan);
+	return 0;
 }

@@ -4,7 +4,7 @@
 #include "plan/plan.h"
 
 /* Adds the host's programs and libraries, and the few parts of /etc that they need. */
-void system_add_host(struct plan *plan);
+int system_add_host(struct plan *plan, struct error *err);
 
 /* Adds what is the jail's own: /dev, /proc, the scratch folders and the generated files. */
-void system_add_own(struct plan *plan);
+int system_add_own(struct plan *plan, struct error *err);
