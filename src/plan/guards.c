@@ -43,13 +43,22 @@ static void add(struct guards *guards, enum node_kind kind, const struct host_fi
 }
 
 /* If a parent could be renamed, another file could take the guarded one's place. */
-static void pin_with_parents(struct guards *guards, struct host_file file, const struct value *rule)
+static int pin_with_parents(struct guards *guards, struct host_file file, const struct value *rule)
 {
 	while (plan_untrusted(guards->plan, file.path)) {
 		add(guards, NODE_PIN, &file, rule);
 		if (lookup_file(path_parent(guards->plan->arena, file.path), &file) < 0)
-			return;
+			return -1;
 	}
+	return 0;
+}
+
+static int pin_way(struct guards *guards, const struct lookup *lookup, const struct value *rule)
+{
+	for_each(step, &lookup->steps)
+		if (pin_with_parents(guards, step->file, rule) < 0)
+			return -1;
+	return pin_with_parents(guards, lookup->file, rule);
 }
 
 /* Applies the guard to the mounts whose whole source lies at or below the path. */
@@ -82,13 +91,13 @@ static int guard(struct guards *guards, enum node_kind kind, const char *path,
 		return -1;
 	/* What the caller cannot reach today, a command that owns the folder could open up. */
 	if (lookup_path(plan->arena, path, &lookup) < 0 && errno != ENOENT && errno != ENOTDIR &&
-	    plan_untrusted(plan, lookup_destination(plan->arena, &lookup)))
+	    (!lookup_found_nothing() ||
+	     plan_untrusted(plan, lookup_destination(plan->arena, &lookup))))
 		return fail_errno_hint(err,
 		                       "repair that path: a jailed command may have changed it",
 		                       "cannot guard %s", path);
-	for_each(step, &lookup.steps)
-		pin_with_parents(guards, step->file, rule);
-	pin_with_parents(guards, lookup.file, rule);
+	if (pin_way(guards, &lookup, rule) < 0)
+		return fail_errno(err, "cannot guard the folders above %s", path);
 	overrule_mounts(guards, kind, lookup_destination(plan->arena, &lookup), rule);
 	guards->matched |= !lookup.missing;
 	/* Where .git is a file, it says where the hooks are. */
@@ -246,7 +255,8 @@ int guards_add(struct plan *plan, struct error *err)
 	if (plan->approver && guard_own_file(&guards, plan->approver, "--approve-with", err) < 0)
 		return -1;
 	/* A jail that could see the sockets could at least remove them, or put its own there. */
-	if (access(sockets, F_OK) == 0 && guard(&guards, NODE_HIDE, sockets, NULL, err) < 0)
+	if ((access(sockets, F_OK) == 0 || !lookup_found_nothing()) &&
+	    guard(&guards, NODE_HIDE, sockets, NULL, err) < 0)
 		return -1;
 	for_each(file, &plan->policy->files)
 		if (guard_own_file(&guards, *file, "--profile", err) < 0)
