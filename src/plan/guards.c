@@ -249,6 +249,10 @@ int guards_add(struct plan *plan, struct error *err)
 	if (guard_all(&guards, NODE_PROTECT, &plan->policy->workspace.protect, err) < 0 ||
 	    guard_all(&guards, NODE_HIDE, &plan->policy->filesystem.hide, err) < 0)
 		return -1;
+	/* Below a write grant, the original could be moved away and a forgery put at its path. */
+	if (plan->policy->workspace.mode.number == WORKSPACE_COPY &&
+	    pin_with_parents(&guards, plan->workspace, &plan->policy->workspace.mode) < 0)
+		return fail_errno(err, "cannot guard the folders above the workspace");
 	for_each(file, &plan->request.reports)
 		if (guard_own_file(&guards, *file, "--report", err) < 0)
 			return -1;

@@ -90,6 +90,19 @@ def test_scratch_is_writable_executable_and_private(jail, folder):
     assert jail.probe("open", file) == "ENOENT"
 
 
+@promise("P11")
+def test_a_write_grant_above_a_copied_workspace_cannot_replace_it(jail):
+    original = jail.write(jail.elsewhere / "projects/one/file", "original")
+    options = {"workspace": original.parent, "allow_write": jail.elsewhere}
+    options |= {"workspace_mode": "copy", "changes": jail.home / "changes"}
+    script = 'cd "$1"; touch beside; mv projects old && mkdir -p projects/one && : >"$2"'
+    jail.sh(script, jail.elsewhere, original, **options)
+    assert (jail.elsewhere / "beside").exists()
+    assert original.read_text() == "original"
+    assert jail.outside.sh(script, jail.elsewhere, original).status == 0
+    assert original.read_text() == ""
+
+
 def test_a_write_grant_opens_part_of_a_read_only_workspace(jail):
     options = {"workspace_mode": "read", "allow_write": "out/logs"}
     assert jail.probe("create", "out/logs/new", **options) == "ok"
