@@ -46,7 +46,7 @@ static int check_place(const char *inside, struct error *err)
 	return 0;
 }
 
-static int add_workspace(struct plan *plan, struct error *err)
+static int add_workspace(struct plan *plan, struct lookup *found, struct error *err)
 {
 	const char *remedy =
 	        "name the project's own folder with --workspace, or use --workspace none";
@@ -69,6 +69,7 @@ static int add_workspace(struct plan *plan, struct error *err)
 	objection = caller_objection(plan->arena, &plan->caller, &lookup.file, writable);
 	if (objection)
 		return fail_hint(err, remedy, "the workspace %s %s", lookup.file.path, objection);
+	*found = lookup;
 	plan->workspace = lookup.file;
 	plan->workspace_inside =
 	        same ? lookup.file.path : nodes_follow(plan, policy->workspace.mount.text);
@@ -191,11 +192,13 @@ int grants_add(struct plan *plan, struct error *err)
 {
 	const struct policy *policy = plan->policy;
 	const struct value *workspace = &policy->workspace.path;
+	bool writable = policy->workspace.mode.number != WORKSPACE_READ;
+	struct lookup found = { 0 };
 	struct grants grants = { 0 };
 
 	if (!text_equal(workspace->text, "none")) {
 		/* Nobody needs to be told which line of the defaults says ".". */
-		if (add_workspace(plan, err) < 0)
+		if (add_workspace(plan, &found, err) < 0)
 			return text_after(workspace->origin.name, "built-in")
 			               ? -1
 			               : fail_at(err, workspace->origin);
@@ -210,6 +213,8 @@ int grants_add(struct plan *plan, struct error *err)
 	for_each(grant, &grants)
 		if (find_grant(plan, grant, err) < 0)
 			return fail_at(err, grant->rule->origin);
+	if (plan->workspace.path && grants_check_links(plan, &found, writable, err) < 0)
+		return fail_at(err, workspace->origin);
 	for_each(grant, &grants)
 		if (add_grant(plan, grant, err) < 0)
 			return fail_at(err, grant->rule->origin);

@@ -173,3 +173,12 @@ def test_a_link_in_the_workspace_cannot_lead_a_grant_out(jail, outside_file, fla
     (jail.workspace / "data").symlink_to(jail.elsewhere)
     assert "data" in jail.refusal(**{flag: grant.format(workspace=jail.workspace)})
     assert jail.probe("open", "data/notes.txt", **{flag: jail.elsewhere}) == "ok"
+
+
+@pytest.mark.parametrize("mode", ["read", "write"])
+def test_a_link_in_a_write_grant_cannot_lead_the_workspace_out(jail, outside_file, mode):
+    link = jail.workspace / "project"
+    link.symlink_to(jail.elsewhere)
+    options = {"workspace": link, "workspace_mode": mode}
+    assert f"{link} is a link" in jail.refusal(allow_write=jail.workspace, **options)
+    assert jail.probe("open", outside_file, **options) == "ok"
