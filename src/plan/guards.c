@@ -133,13 +133,38 @@ static int guard_in_repository(struct guards *guards, enum node_kind kind, const
 	return guard(guards, kind, path_join(plan->arena, plan->git.repository, rest), rule, err);
 }
 
+/* A mount that was given a place below the folder shows a host path that lies elsewhere. */
+static int guard_moved_mounts(struct guards *guards, enum node_kind kind, const char *folder,
+                              const struct value *rule, struct error *err)
+{
+	for_each(mount, &guards->plan->nodes)
+		if (mount->kind == NODE_BIND && path_within(mount->path, folder) &&
+		    !text_equal(mount->path, mount->source.path) &&
+		    guard(guards, kind, mount->source.path, rule, err) < 0)
+			return -1;
+	return 0;
+}
+
+/* The jail itself relies on /proc and the devices. */
+static bool is_indispensable(const struct node *cover)
+{
+	return cover && cover->kind >= NODE_PROC && cover->kind <= NODE_DEVICE;
+}
+
 /* People also name a path as the command sees it, such as /workspace/.env or /tmp. */
 static int guard_inside(struct guards *guards, enum node_kind kind, const struct value *rule,
                         struct error *err)
 {
-	struct sight sight =
-	        rule->text[0] == '/' ? nodes_look(guards->plan, rule->text) : (struct sight){ 0 };
+	struct sight sight;
 
+	if (rule->text[0] != '/')
+		return 0;
+	sight = nodes_look(guards->plan, rule->text);
+	if (kind == NODE_HIDE && guards->matched && is_indispensable(sight.cover))
+		return fail_hint(err, "leave it out: /proc and the devices cannot be hidden",
+		                 "%s inside is the jail's own", rule->text);
+	if (guard_moved_mounts(guards, kind, sight.path, rule, err) < 0)
+		return -1;
 	if (sight.host_path)
 		return text_equal(sight.host_path, rule->text)
 		               ? 0

@@ -127,6 +127,18 @@ def test_hiding_beats_a_grant(jail, outside_file):
         assert seen in ("EACCES", "ENOENT")
 
 
+def test_hiding_a_folder_inside_hides_the_grants_placed_in_it(jail, outside_file):
+    grant = f"{jail.elsewhere}:/data/in"
+    assert jail.probe("open", "/data/in/notes.txt", allow_read=grant, deny_read="/data") != "ok"
+    assert jail.probe("open", "/data/in/notes.txt", allow_read=grant, deny_read="/dat") == "ok"
+
+
+@pytest.mark.parametrize("path", ["/proc", "/proc/meminfo", "/dev/zero"])
+def test_what_cannot_be_hidden_is_refused(jail, path):
+    assert "cannot be hidden" in jail.refusal(deny_read=path)
+    assert jail.run("true", deny_read=["/proc/keys", "/proc/no-such-file"]).status == 0
+
+
 def test_a_system_file_can_be_hidden(jail):
     assert jail.probe("open", "/usr/bin/env", deny_read="/usr/bin/env") == "EACCES"
     assert jail.probe("open", "/usr/bin/env") == "ok"

@@ -147,6 +147,12 @@ def test_protecting_beats_a_grant(jail, granted):
     assert jail.probe("create", "docs/inner/new", allow_write=granted) == "ok"
 
 
+def test_protecting_a_folder_inside_protects_the_grants_placed_in_it(jail):
+    grant = f"{jail.elsewhere}:/data/out"
+    assert jail.probe("create", "/data/out/new", allow_write=grant, deny_write="/data") == "EROFS"
+    assert jail.probe("create", "/data/out/new", allow_write=grant) == "ok"
+
+
 @pytest.mark.parametrize(
     "script",
     [
