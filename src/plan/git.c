@@ -47,29 +47,39 @@ static const char *repository_pointing_back(const struct plan *plan, const char 
 	               : NULL;
 }
 
+static bool grant_repository(struct plan *plan, const struct lookup *own, const char *path)
+{
+	struct arena *arena = plan->arena;
+	bool writable = plan->policy->workspace.mode.number == WORKSPACE_WRITE;
+	struct lookup repository;
+
+	if (!installation_is_trusted(plan, own) || !follow(arena, path, "objects", &repository) ||
+	    !follow(arena, path, "", &repository) || repository.file.uid != plan->workspace.uid ||
+	    path_within(plan->workspace.path, path) ||
+	    caller_objection(arena, &plan->caller, &repository.file, writable))
+		return false;
+	nodes_add_way(plan, own);
+	grants_add_found(plan, &repository, writable, &plan->policy->workspace.path);
+	vector_push(arena, &plan->untrusted, path);
+	return true;
+}
+
 /* The .git file is the command's to write, so only the repository's word counts. */
 static void add_linked_repository(struct plan *plan, const char *dot_git)
 {
 	struct arena *arena = plan->arena;
 	const char *pointer = file_read(arena, AT_FDCWD, dot_git, PATH_MAX);
-	bool writable = plan->policy->workspace.mode.number == WORKSPACE_WRITE;
 	const char *path;
 	struct lookup own;
-	struct lookup repository;
 
 	if (!follow(arena, plan->workspace.path, pointer ? text_after(pointer, "gitdir:") : NULL,
 	            &own) ||
-	    !installation_is_trusted(plan, &own))
+	    path_within(own.file.path, plan->workspace.path))
 		return;
 	path = repository_pointing_back(plan, own.file.path, dot_git);
-	if (!path || !follow(arena, path, "objects", &repository) ||
-	    !follow(arena, path, "", &repository) || repository.file.uid != plan->workspace.uid ||
-	    path_within(plan->workspace.path, path) ||
-	    caller_objection(arena, &plan->caller, &repository.file, writable))
+	/* One that a write grant shows already needs its guards all the same. */
+	if (!path || (!plan_untrusted(plan, own.file.path) && !grant_repository(plan, &own, path)))
 		return;
-	nodes_add_way(plan, &own);
-	grants_add_found(plan, &repository, writable, &plan->policy->workspace.path);
-	vector_push(arena, &plan->untrusted, path);
 	plan->git.repository = path;
 	plan->git.own = own.file.path;
 }

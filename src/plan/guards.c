@@ -210,13 +210,13 @@ static int guard_all(struct guards *guards, enum node_kind kind, const struct va
                      struct error *err)
 {
 	for_each(rule, rules) {
-		/* Review shows what the command has done to git's files. */
-		if (kind == NODE_PROTECT &&
-		    guards->plan->policy->workspace.mode.number == WORKSPACE_COPY &&
-		    text_after(rule->text, ".git/"))
-			continue;
-		guards->matched = false;
-		if (guard(guards, kind, rule->text, rule, err) < 0 ||
+		/* Review shows what the command has done to git's files in the workspace. */
+		bool reviewed = kind == NODE_PROTECT &&
+		                guards->plan->policy->workspace.mode.number == WORKSPACE_COPY &&
+		                text_after(rule->text, ".git/");
+
+		guards->matched = reviewed;
+		if ((!reviewed && guard(guards, kind, rule->text, rule, err) < 0) ||
 		    guard_in_repository(guards, kind, rule, err) < 0 ||
 		    guard_inside(guards, kind, rule, err) < 0 ||
 		    (!guards->matched && check_miss(guards->plan, rule, err) < 0))

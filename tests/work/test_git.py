@@ -105,6 +105,14 @@ def test_the_main_repository_is_protected_too(jail, main, path):
     assert jail.probe("create", main / ".git/other") == "ok"
 
 
+@pytest.mark.parametrize("granted", [".", ".git"])
+@pytest.mark.parametrize("mode", ["write", "copy"])
+def test_the_main_repository_stays_protected_in_a_write_grant(jail, main, granted, mode):
+    options = {"allow_write": main / granted, "workspace_mode": mode}
+    assert jail.probe("create", main / ".git/hooks/pre-commit", **options) == "EROFS"
+    assert jail.probe("create", main / ".git/other", **options) == "ok"
+
+
 def test_a_read_only_worktree_has_a_read_only_repository(jail, main):
     assert jail.run("git", "log", "--format=%s", workspace_mode="read").output == "first"
     assert jail.probe("create", main / ".git/other", workspace_mode="read") == "EROFS"
