@@ -107,9 +107,12 @@ const char *installation_venv_home(struct arena *arena, const char *folder)
 /* The home, ~/.local and /opt hold much besides the one program. */
 static bool is_shared(const struct plan *plan, const char *prefix)
 {
+	const char *local = path_join(plan->arena, plan->caller.home ?: "/", ".local");
 	struct host_file file;
+	struct stat status;
 
 	return lookup_file(prefix, &file) < 0 || text_equal(path_name(prefix), ".local") ||
+	       (stat(local, &status) == 0 && lookup_matches(&file, &status)) ||
 	       caller_objection(plan->arena, &plan->caller, &file, false) ||
 	       text_among(prefix, "/opt /var /snap /tmp");
 }

@@ -107,6 +107,16 @@ def test_a_lone_program_comes_without_its_neighbours(jail, folder):
     assert leaked(jail, **options) == []
 
 
+def test_a_linked_local_folder_is_no_installation(jail):
+    program = script(jail, jail.elsewhere / "disk/bin/greet", "echo hello")
+    token = jail.write(jail.elsewhere / "disk/share/token", SECRET)
+    options = {"tool": "greet", "environ": on_path(program.parent)}
+    assert leaked(jail, **options) == [str(token)]
+    link(jail, jail.home / ".local", jail.elsewhere / "disk")
+    assert jail.run("greet", **options).output == "hello"
+    assert leaked(jail, **options) == []
+
+
 def test_a_script_brings_the_virtualenv_that_runs_it(jail):
     python = installations.virtualenv(jail)
     program = script(jail, python.folder / "lint", WHICH_PYTHON, python.folder / "python")
