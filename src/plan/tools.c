@@ -110,13 +110,27 @@ static bool is_callers_own(struct search *search, const struct host_file *progra
 	return false;
 }
 
+/* A way that enters a folder only to leave it again would show inside that the folder exists. */
+static bool makes_detour(const struct lookup *lookup)
+{
+	const char *link = "/";
+
+	for_each(step, &lookup->steps) {
+		if (step->link)
+			link = step->file.path;
+		else if (!path_within(link, step->file.path))
+			return true;
+	}
+	return false;
+}
+
 /* What a jailed command may have written can pick one of the caller's Pythons, and nothing else. */
 static void add_chosen_python(struct search *search, const char *path)
 {
 	struct lookup program;
 
 	if (!is_program(path) || lookup_path(search->plan->arena, path, &program) < 0 ||
-	    !text_after(path_name(program.file.path), "python") ||
+	    !text_after(path_name(program.file.path), "python") || makes_detour(&program) ||
 	    !is_callers_own(search, &program.file))
 		return;
 	/* Taken as it is, a detour through a virtualenv outside would bring that one in too. */

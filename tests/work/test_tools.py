@@ -181,6 +181,14 @@ def test_the_workspace_widens_nothing(jail, stranger, plant):
         assert leaked(jail, profile=["py", "node"], environ=environ) == []
 
 
+def test_a_planted_link_does_not_tell_which_host_folders_exist(jail):
+    folder = jail.mkdir(jail.elsewhere / "private")
+    link(jail, ".venv/bin/python", f"{folder}{'/..' * len(folder.parts)}/usr/bin/python3")
+    assert jail.outside.run(".venv/bin/python", "-c", "").status == 0
+    assert jail.run("test", "-e", folder, profile="py").ending == (1, "exited")
+    assert jail.run("test", "-e", folder, profile="py", allow_read=folder).status == 0
+
+
 def test_a_write_grant_widens_nothing(jail, stranger):
     folder = link(jail, jail.home / "cache/bin/python3", stranger / "bin/python3").parent
     assert leaked(jail, profile="py", allow_write=folder.parent, environ=on_path(folder)) == []
