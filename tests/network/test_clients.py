@@ -180,6 +180,18 @@ def test_pips_index_is_not_taken_from_the_workspace(jail):
 
 
 @as_current_user
+def test_asking_pip_runs_nothing_from_an_editable_install(jail):
+    marker = jail.elsewhere / "ran"
+    user_site = jail.outside.run("python3", "-c", "import site; print(site.USER_SITE)").output
+    jail.write(f"{user_site}/project.pth", f"{jail.workspace}\n")
+    jail.write("usercustomize.py", f"open('{marker}', 'w')")
+    assert reaches(jail, "index.test", tool="pip", environ={"PIP_INDEX_URL": "https://index.test"})
+    assert not marker.exists()
+    assert jail.outside.run("python3", "-c", "", cwd="/").status == 0
+    assert marker.exists()
+
+
+@as_current_user
 def test_an_index_may_have_the_workspaces_path_in_its_url(jail):
     environ = {"PIP_INDEX_URL": f"https://index.test{jail.workspace}/simple"}
     assert reaches(jail, "index.test", tool="pip", environ=environ)
