@@ -32,6 +32,31 @@ static bool is_trusted(const struct plan *plan, const char *path)
 	       lies_outside(plan, &lookup);
 }
 
+struct strings ask_tool_folders(const struct plan *plan)
+{
+	struct strings all = text_split(plan->arena, getenv("PATH") ?: JAIL_PATH, ":");
+	struct strings folders = { 0 };
+
+	for_each(folder, &all)
+		if (is_trusted(plan, *folder))
+			vector_push(plan->arena, &folders, *folder);
+	/* An empty PATH would mean the current folder. */
+	if (folders.count == 0)
+		vector_push(plan->arena, &folders, "/nonexistent");
+	return folders;
+}
+
+const char *ask_tool_find(const struct plan *plan, const struct strings *folders, const char *name)
+{
+	for_each(folder, folders) {
+		const char *path = path_join(plan->arena, *folder, name);
+
+		if (access(path, X_OK) == 0 && is_trusted(plan, path))
+			return path;
+	}
+	return NULL;
+}
+
 /* In the middle of a longer path or of a URL, the same letters mean another place. */
 static bool mentions(const char *variable, const char *folder)
 {
@@ -111,23 +136,14 @@ static const char *collect(struct arena *arena, pid_t pid, int input)
 
 const char *ask_tool(const struct plan *plan, const char *const *argv, struct error *err)
 {
-	struct strings all = text_split(plan->arena, getenv("PATH") ?: JAIL_PATH, ":");
-	struct strings folders = { 0 };
-	const char *program = NULL;
+	struct strings folders = ask_tool_folders(plan);
+	const char *program = ask_tool_find(plan, &folders, argv[0]);
 	auto_close int input = -1;
 	const char *answer;
 	struct strings env;
 	int ends[2];
 	pid_t pid;
 
-	for_each(folder, &all) {
-		const char *path = path_join(plan->arena, *folder, argv[0]);
-
-		if (is_trusted(plan, *folder))
-			vector_push(plan->arena, &folders, *folder);
-		if (!program && access(path, X_OK) == 0 && is_trusted(plan, path))
-			program = path;
-	}
 	if (!program) {
 		error_set(err, 0, "", "there is no %s on your PATH outside the workspace", argv[0]);
 		return NULL;

@@ -3,6 +3,12 @@
 
 #include "plan/plan.h"
 
+/* Returns the folders of the caller's PATH that no jailed command may have written. */
+struct strings ask_tool_folders(const struct plan *plan);
+
+/* Returns the first program of that name in them that is no link into such a place, or NULL. */
+const char *ask_tool_find(const struct plan *plan, const struct strings *folders, const char *name);
+
 /*
  * Runs argv in "/", with the untrusted folders gone from PATH and from the other variables.
  * Returns what it prints, or NULL.

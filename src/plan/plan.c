@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "plan/ask_tool.h"
 #include "plan/copy.h"
 #include "plan/cpus.h"
 #include "plan/egress.h"
@@ -61,15 +62,20 @@ static int choose_workdir(struct plan *plan, struct error *err)
 static int find_approver(struct plan *plan, struct error *err)
 {
 	const struct value *with = &plan->policy->approval.with;
+	struct strings folders;
 
 	if (with->text[0] == '\0')
 		return 0;
-	plan->approver = strchr(with->text, '/') ? with->text : tools_find(plan->arena, with->text);
+	folders = ask_tool_folders(plan);
+	plan->approver_search = text_join(plan->arena, &folders, ":");
+	plan->approver =
+	        strchr(with->text, '/') ? with->text : ask_tool_find(plan, &folders, with->text);
 	if (plan->approver && plan_expand(plan, &plan->approver, err) == 0 &&
 	    access(plan->approver, X_OK) == 0)
 		return 0;
-	error_set(err, 0, "name an executable file, or a program on your PATH", "cannot run \"%s\"",
-	          with->text);
+	error_set(err, 0,
+	          "name an executable file, or a program on your PATH outside the workspace",
+	          "cannot run \"%s\"", with->text);
 	return fail_at(err, with->origin);
 }
 

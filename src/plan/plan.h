@@ -70,6 +70,7 @@ struct plan {
 	struct nodes nodes;       /* in the order of mounting */
 	struct node changes;  /* the change set as a source; its path is NULL if there is none */
 	const char *approver; /* the host program that answers questions, or NULL */
+	const char *approver_search; /* its PATH */
 	struct strings to_create;    /* write folders that the workspace lacks, relative to it */
 	struct strings tool_folders; /* for the start of PATH */
 	struct strings

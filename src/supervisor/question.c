@@ -73,14 +73,14 @@ static enum answer ask_descriptor(const struct approver *approver, const struct 
 	return read(approver->fd, &reply, 1) == 1 && reply == 'y' ? ANSWER_YES : ANSWER_NO;
 }
 
-static void become_approver(const char *program, int request)
+static void become_approver(const struct approver *approver, int request)
 {
 	int keep[] = { STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO };
 
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && dup2(request, STDIN_FILENO) >= 0 &&
 	    dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 && fd_close_others(keep, COUNT_OF(keep)) == 0 &&
-	    process_reset_signals() == 0)
-		execl(program, program, (char *)NULL);
+	    process_reset_signals() == 0 && setenv("PATH", approver->search, 1) == 0)
+		execl(approver->program, approver->program, (char *)NULL);
 	_exit(EXIT_FAILURE);
 }
 
@@ -95,7 +95,7 @@ static enum answer ask_program(const struct approver *approver, const struct que
 	    (pid = fork()) < 0)
 		return ANSWER_NOBODY;
 	if (pid == 0)
-		become_approver(approver->program, request);
+		become_approver(approver, request);
 	pidfd = process_open(pid);
 	answered = pidfd >= 0 && await(approver, pidfd);
 	if (!answered)

@@ -10,6 +10,7 @@
 struct approver {
 	int fd;              /* --approve-fd, or -1 */
 	const char *program; /* --approve-with, or NULL */
+	const char *search;  /* the PATH for that program */
 	bool may_prompt;
 	/* Frees the terminal for the question. */
 	void (*make_way)(void *context);

@@ -70,7 +70,9 @@ static bool wait_for_answer(void *context, struct loop *loop)
 static void on_question(void *context)
 {
 	struct remote *remote = context;
-	const struct approver approver = { -1, NULL, true, make_way, wait_for_answer, remote };
+	const struct approver approver = {
+		-1, NULL, NULL, true, make_way, wait_for_answer, remote
+	};
 	bool open = control_fill(&remote->questions);
 	json_t *request;
 

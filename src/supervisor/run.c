@@ -279,6 +279,7 @@ void run_command(const struct run_request *request, struct report *report)
 
 	run.gate = (struct gate){ .plan = plan,
 		                  .approver = { request->approver, plan->approver,
+		                                plan->approver_search,
 		                                plan->policy->approval.prompt.number, make_way,
 		                                wait_for_answer, &run } };
 	if (console_open(&run.console, hooks, request->control, &run.err) < 0 ||

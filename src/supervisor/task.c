@@ -137,9 +137,10 @@ static struct task *new_task(struct client *client)
 	task->plan.policy = &task->policy;
 	task->report = (struct report){ .arena = &task->arena,
 		                        .enforced_by = limits_enforcers(&house->jail.limits) };
-	task->gate = (struct gate){ .plan = &task->plan,
-		                    .approver = { -1, task->plan.approver, false, make_way,
-		                                  wait_for_answer, task } };
+	task->gate =
+	        (struct gate){ .plan = &task->plan,
+		               .approver = { -1, task->plan.approver, task->plan.approver_search,
+		                             false, make_way, wait_for_answer, task } };
 	house->tasks = task;
 	house->used = true;
 	return task;

@@ -207,3 +207,16 @@ def test_finding_tools_runs_nothing_from_the_workspace(jail):
     assert not marker.exists()
     assert jail.outside.run("./python3").status == 0
     assert marker.exists()
+
+
+def test_the_approver_runs_nothing_from_an_activated_virtualenv(jail):
+    marker = jail.elsewhere / "ran"
+    approver = jail.write(jail.elsewhere / "approver", "#!/usr/bin/env sh\n", 0o755)
+    for name in ["sh", "approver"]:
+        script(jail, f".venv/bin/{name}", f"echo >{marker}")
+    environ = {"PATH": f"{jail.workspace}/.venv/bin:{jail.elsewhere}:/usr/bin:/bin"}
+    for name in [approver, "approver"]:
+        assert jail.run("true", ask="true", approve_with=name, environ=environ).status == 0
+    assert not marker.exists()
+    assert jail.outside.run(approver, environ=environ).status == 0
+    assert marker.exists()
