@@ -33,8 +33,13 @@ static void add_home(struct arena *arena, struct caller *caller, const char *pat
 	struct lookup lookup;
 	struct host_file folder;
 
-	if (!path || path[0] != '/' || lookup_path(arena, path, &lookup) < 0)
+	if (!path || path[0] != '/')
 		return;
+	if (lookup_path(arena, path, &lookup) < 0) {
+		if (errno == ENOENT || errno == ENOTDIR)
+			return;
+		vector_push(arena, &caller->unreached, lookup_destination(arena, &lookup));
+	}
 	for (folder = lookup.file; !is_listed(caller, &folder);) {
 		vector_push(arena, &caller->homes, folder);
 		if (lookup_file(path_parent(arena, folder.path), &folder) < 0)
@@ -153,6 +158,9 @@ static bool is_home(struct arena *arena, const struct caller *caller, const stru
 	struct stat parent;
 	struct stat homes;
 
+	for_each(path, &caller->unreached)
+		if (path_within(*path, file->path))
+			return true;
 	return is_listed(caller, file) ||
 	       (S_ISDIR(file->mode) && stat(path_parent(arena, file->path), &parent) == 0 &&
 	        stat("/home", &homes) == 0 && file_same(&parent, &homes));
@@ -173,7 +181,7 @@ static bool is_system_alias(const struct host_file *file)
 const char *caller_objection(struct arena *arena, const struct caller *caller,
                              const struct host_file *file, bool writable)
 {
-	struct statfs system;
+	struct statfs system = { 0 };
 
 	if (text_equal(file->path, "/"))
 		return "is the root folder, which holds every home";
@@ -184,7 +192,10 @@ const char *caller_objection(struct arena *arena, const struct caller *caller,
 		return "holds the sockets of the host's services";
 	if (S_ISCHR(file->mode) || S_ISBLK(file->mode) || text_equal(file->path, "/dev"))
 		return "is a device, or holds devices";
-	if (statfs(file->path, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
+	/* A write folder that is yet to be created is missing. */
+	if (statfs(file->path, &system) < 0 && errno != ENOENT)
+		return "is on a file system that cannot be identified";
+	if (system.f_type == PROC_SUPER_MAGIC)
 		return "shows the host's processes";
 	if (writable && (caller_is_system_path(file->path) || is_system_alias(file)))
 		return "belongs to the system, and cannot be made writable";

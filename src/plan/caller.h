@@ -9,7 +9,8 @@ struct caller {
 	const char *home;   /* NULL if unknown */
 	struct {
 		vector_of(struct host_file);
-	} homes; /* every home, and every folder above one */
+	} homes;                  /* every home, and every folder above one */
+	struct strings unreached; /* homes that could not be looked up, and so go by their paths */
 };
 
 /* Describes the calling process. */

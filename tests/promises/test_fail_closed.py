@@ -24,6 +24,14 @@ def test_a_protection_that_fails_stops_the_command(jail, call):
     assert jail.run("echo", "ran", **host_without(jail, "keyctl", errno.ENOSYS)).output == "ran"
 
 
+def test_a_grant_whose_file_system_is_unknown_is_refused(jail):
+    host = host_without(jail, "statfs", errno.EIO)
+    assert "cannot be identified" in jail.refusal(
+        workspace="none", allow_read="/proc:/host", **host
+    )
+    assert jail.run("echo", "ran", workspace="none", **host).output == "ran"
+
+
 def test_without_namespaces_nothing_runs(jail):
     # A jail is itself a host that offers no namespaces.
     binary = jail.programs.jail

@@ -168,6 +168,14 @@ def test_a_home_cannot_be_granted_through_a_link(jail, flag):
     assert jail.run("true", **{flag: jail.mkdir(jail.home / "sub")}).output == ""
 
 
+def test_a_closed_folder_does_not_disguise_the_home_in_it(jail):
+    home = jail.mkdir(jail.elsewhere / "closed/home")
+    home.parent.chmod(0)
+    assert "home" in jail.refusal(allow_write=jail.elsewhere, environ={"HOME": home})
+    assert jail.run("true", allow_write=jail.elsewhere).status == 0
+    home.parent.chmod(0o755)
+
+
 def test_the_home_of_another_account_cannot_be_granted(jail):
     jail.refusal(allow_read=Path(pwd.getpwuid(0).pw_dir))
 

@@ -105,6 +105,7 @@ static const struct call {
 	{ "request_key", SYS_request_key, { 0 } },
 	{ "seccomp", SYS_seccomp, { -1 } },
 	{ "setns", SYS_setns, { -1 } },
+	{ "statfs", SYS_statfs, { 0 } },
 	{ "umount2", SYS_umount2, { 0, -1 } },
 };
 
