@@ -21,8 +21,7 @@ const struct cli_option cli_options[OPTION_COUNT] = {
 	                     "each word" },
 	[OPTION_CONTROL_FD] = { "control-fd", 0, "N",
 	                        "Send \"s\" to this socket once the command runs, and take each "
-	                        "byte "
-	                        "from it as a signal for the command" },
+	                        "byte from it as a signal for the command" },
 	[OPTION_APPROVE_FD] = { "approve-fd", 0, "N",
 	                        "Send each request for approval to this socket as a line of JSON, "
 	                        "and read y or n" },

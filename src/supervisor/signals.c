@@ -40,7 +40,7 @@ int signals_open(int *endings, struct error *err)
 	sigaddset(&set, SIGPIPE);
 	sigaddset(&set, SIGXFSZ);
 	if (fd < 0 || *endings < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ||
-	    signal(SIGCHLD, SIG_DFL) == SIG_ERR || shared_io_prepare() < 0)
+	    shared_io_prepare() < 0)
 		return fail_errno(err, "cannot set up the signals");
 	return fd;
 }
