@@ -44,9 +44,10 @@ def status(pid):
 def descriptors(pid):
     """Return {number: target} for what a process has open."""
     found = {}
-    for fd in os.listdir(f"/proc/{pid}/fd"):
-        with contextlib.suppress(FileNotFoundError):
-            found[int(fd)] = os.readlink(f"/proc/{pid}/fd/{fd}")
+    with contextlib.suppress(*_GONE):
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(*_GONE):
+                found[int(fd)] = os.readlink(f"/proc/{pid}/fd/{fd}")
     return found
 
 

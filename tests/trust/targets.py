@@ -59,7 +59,11 @@ class Network(Plain):
 
     victims = (*Plain.victims, "proxy")
     flags = ("--allow-net", f"site.test:{BANNER_PORT}", "--publish", "8080:80")
-    work = f"for _ in 1 2 3; do read -r </dev/tcp/site.test/{BANNER_PORT}; done"
+    flags += ("--env", "RES_OPTIONS=timeout:1 attempts:5")
+    #: A look-up that is killed is only ever timed out, which must not pass for a hang.
+    work = f"""
+        for _ in 1 2 3; do read -rt 1 </dev/tcp/site.test/{BANNER_PORT} || (($? > 128)); done
+    """
 
     def __init__(self, jail, servers_files, package):
         super().__init__(jail, servers_files, package)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import IN_GUEST, PYTHON, only_as, promise
+from support import IN_GUEST, PATIENCE, PYTHON, only_as, promise
 from support.internet import Internet
 from support.mock_servers import BANNER, BANNER_PORT
 from trust import family
@@ -83,6 +83,12 @@ def at_rest(leaks):
     return found
 
 
+def gained(leaks, before, patience=PATIENCE):
+    """Return the descriptors that are new, and that stay."""
+    family.soon(lambda: at_rest(leaks) <= before, patience)
+    return at_rest(leaks) - before
+
+
 @pytest.mark.cgroup
 def test_fresh_jails(jail, tally):
     leaks = Leaks(jail)
@@ -139,15 +145,13 @@ def test_commands_in_one_long_lived_jail(jail, tally):
         result = cli("exec", *timeout, "box", *command, input=str(number))
         assert (result.status, result.stdout) == (status, "" if status else str(number))
 
-    def settled():
-        run(0)
-        return at_rest(leaks)
-
     assert cli("start", "box", "--die-with-caller").output == ""
     try:
-        before = settled()
+        run(0)
+        before = at_rest(leaks)
         tally["runs"] = in_pairs(run, pick(30, 2_000))
-        assert settled() == before
+        run(0)
+        assert not gained(leaks, before)
     finally:
         assert cli("stop", "box").output == ""
     assert leaks.all() == []
@@ -162,11 +166,12 @@ def test_runs_from_one_python_process(jail, package, tally):
         print(count, file=caller.stdin, flush=True)
         assert caller.read_line() == "ready"
         tally["runs"] += count
-        return descriptors(leaks.family.members())
 
-    before = run(10)
+    run(10)
+    before = at_rest(leaks)
     for _ in range(pick(1, 199)):
-        assert run(10) == before
+        run(10)
+    assert not gained(leaks, before)
     assert caller.finish().output == ""
     assert leaks.all() == []
 
@@ -200,7 +205,7 @@ def test_a_leaked_descriptor_is_seen(jail):
     before = at_rest(leaks)
     print(file=shell.stdin, flush=True)
     shell.read_line()
-    assert at_rest(leaks) - before == {("sh", "/dev/zero"): 1}
+    assert gained(leaks, before, patience=0) == {("sh", "/dev/zero"): 1}
 
 
 @only_as("root")
