@@ -52,8 +52,10 @@ static int dispatch(struct arena *arena, int argc, char **argv)
 		                         .caller = getppid() };
 
 	/* An ignored SIGCHLD is inherited, and would leave no child to wait for. */
-	if (open_standard_streams() < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
+	if (open_standard_streams() < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR) {
+		cli_say("cannot prepare the standard streams and SIGCHLD: %s", strerror(errno));
 		return EXIT_REFUSED;
+	}
 	if (argc < 2) {
 		cli_say("no command was given\njail run CMD runs a program; jail --help lists the "
 		        "commands");
