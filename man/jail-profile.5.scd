@@ -104,17 +104,18 @@ jail.
 _/workspace/.env_. Patterns are not expanded: a path with \* or ? that names no
 file is an error. Any other missing path is passed over, so check its spelling
 with *jail why*. A protected path that appears during the run is not protected,
-and *jail* warns.
+and *jail* warns. Hiding a device or a part of _/proc_ is an error.
 
 These cannot be the workspace or a grant, however they are spelled or linked:
 
-- _/_, a home, or a folder that holds a home.
+- _/_, a home, or a folder that holds a home. Another user's home directly in
+  _/home_ is known by that place alone, and so is missed if it is a link.
 - _/run_, _/run/user_ and the folders directly in it, a device, or _/proc_.
 - For writing, a folder of the system, such as _/usr_ or _/etc_.
 
 A jailed command may have made any link in the workspace or in a *write* path.
 So a *write* grant cannot pass through such a link, and a *read* grant cannot
-leave that folder by one.
+leave that folder by one. The same holds for the workspace's own path.
 
 # NETWORK RULES
 

@@ -232,6 +232,9 @@ static int guard_own_file(struct guards *guards, const char *path, const char *f
 	struct value *rule = arena_alloc(plan->arena, 1, sizeof(*rule));
 
 	*rule = (struct value){ .text = path, .origin.name = flag };
+	if (path[0] != '/' && !plan->caller.folder)
+		return fail_hint(err, "write the path in full",
+		                 "%s %s: cannot find the current folder", flag, path);
 	return guard(guards, NODE_PROTECT, path_join(plan->arena, plan->caller.folder ?: "/", path),
 	             rule, err);
 }
