@@ -1,7 +1,6 @@
 #include "changes/tree.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -9,19 +8,6 @@
 #include "base/path.h"
 
 #define DEPTH_MAX 64
-
-void tree_gain_access(void)
-{
-	auto_arena struct arena arena = { 0 };
-	uid_t uid = geteuid();
-	gid_t gid = getegid();
-
-	if (uid == 0 || unshare(CLONE_NEWUSER) < 0)
-		return;
-	file_put(AT_FDCWD, "/proc/self/setgroups", "deny");
-	file_put(AT_FDCWD, "/proc/self/uid_map", text_format(&arena, "%u %u 1", uid, uid));
-	file_put(AT_FDCWD, "/proc/self/gid_map", text_format(&arena, "%u %u 1", gid, gid));
-}
 
 int tree_open(int root, const char *path, int flags)
 {

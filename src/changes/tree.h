@@ -12,12 +12,6 @@ struct content {
 	bool mapped;
 };
 
-/*
- * Lets this process into the caller's own files whatever their modes, through a user namespace.
- * Root needs none. Where none can be had, such files give errors later.
- */
-void tree_gain_access(void);
-
 /* Opens a path below root. "" is root itself. */
 int tree_open(int root, const char *path, int flags);
 

@@ -8,7 +8,7 @@
 #include "changes/apply.h"
 #include "changes/originals.h"
 #include "changes/patch.h"
-#include "changes/tree.h"
+#include "confine/owner.h"
 #include "policy/remedy.h"
 
 int review_open(const struct invocation *invocation, bool only, struct set *set, struct error *err)
@@ -17,7 +17,7 @@ int review_open(const struct invocation *invocation, bool only, struct set *set,
 		return fail_hint(err,
 		                 "name the folder that jail run printed, or that --changes named",
 		                 "name one change set");
-	tree_gain_access();
+	owner_gain_access();
 	return set_open(invocation->arena, invocation->operands.items[0], set, err);
 }
 
@@ -101,7 +101,7 @@ int review_after_run(struct set *set, bool may_ask, bool quiet, bool *kept, stru
 	auto_scan struct scan scan = SCAN_CLOSED;
 	int gone;
 
-	tree_gain_access();
+	owner_gain_access();
 	if (scan_take(set, &scan, err) < 0)
 		gone = -1;
 	else if (scan.changes.count == 0)
