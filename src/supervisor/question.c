@@ -73,13 +73,15 @@ static enum answer ask_descriptor(const struct approver *approver, const struct 
 	return read(approver->fd, &reply, 1) == 1 && reply == 'y' ? ANSWER_YES : ANSWER_NO;
 }
 
+/* It leaves the caller's folder, from which python -c would import and git would take settings. */
 static void become_approver(const struct approver *approver, int request)
 {
 	int keep[] = { STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO };
 
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && dup2(request, STDIN_FILENO) >= 0 &&
 	    dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 && fd_close_others(keep, COUNT_OF(keep)) == 0 &&
-	    process_reset_signals() == 0 && setenv("PATH", approver->search, 1) == 0)
+	    process_reset_signals() == 0 && setenv("PATH", approver->search, 1) == 0 &&
+	    chdir("/") == 0)
 		execl(approver->program, approver->program, (char *)NULL);
 	_exit(EXIT_FAILURE);
 }

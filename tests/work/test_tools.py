@@ -4,6 +4,8 @@ import installations
 import pytest
 from installations import SECRET, WHICH_PYTHON, leaked, link, make_python, on_path, script
 
+from support import PYTHON
+
 PYTHONS = pytest.mark.parametrize("installer", ["pyenv", "uv", "conda", "virtualenv"])
 
 #: The tool of each installer, and a profile that names it.
@@ -219,4 +221,15 @@ def test_the_approver_runs_nothing_from_an_activated_virtualenv(jail):
         assert jail.run("true", ask="true", approve_with=name, environ=environ).status == 0
     assert not marker.exists()
     assert jail.outside.run(approver, environ=environ).status == 0
+    assert marker.exists()
+
+
+def test_the_approver_imports_nothing_from_the_current_folder(jail):
+    marker = jail.elsewhere / "ran"
+    text = f"#!/bin/sh\nexec {PYTHON} -Bc 'import json'\n"
+    approver = jail.write(jail.elsewhere / "approver", text, 0o755)
+    jail.write("json.py", f"open({str(marker)!r}, 'w')")
+    assert jail.run("true", ask="true", approve_with=approver).status == 0
+    assert not marker.exists()
+    assert jail.outside.run(approver).status == 0
     assert marker.exists()
