@@ -9,6 +9,7 @@
 #include "changes/originals.h"
 #include "changes/patch.h"
 #include "confine/owner.h"
+#include "plan/ask_tool.h"
 #include "policy/remedy.h"
 
 int review_open(const struct invocation *invocation, bool only, struct set *set, struct error *err)
@@ -21,13 +22,25 @@ int review_open(const struct invocation *invocation, bool only, struct set *set,
 	return set_open(invocation->arena, invocation->operands.items[0], set, err);
 }
 
-static void become_pager(int input)
+/* A virtualenv in the workspace is often on PATH, and an earlier command may have added to it. */
+static const char *search_without_workspace(const struct set *set)
+{
+	struct plan plan = { .arena = set->arena };
+	struct strings folders;
+
+	vector_push(set->arena, &plan.untrusted, set->workspace);
+	folders = ask_tool_folders(&plan);
+	return text_join(set->arena, &folders, ":");
+}
+
+static void become_pager(const struct set *set, int input)
 {
 	const char *pager = getenv("PAGER");
 
 	/* Quit if it fits the screen, pass colours, and leave the text in view. */
 	setenv("LESS", "FRX", 0);
-	if (dup2(input, STDIN_FILENO) >= 0 && process_reset_signals() == 0) {
+	if (dup2(input, STDIN_FILENO) >= 0 && process_reset_signals() == 0 &&
+	    setenv("PATH", search_without_workspace(set), 1) == 0) {
 		if (pager && pager[0] != '\0')
 			execl("/bin/sh", "sh", "-c", pager, (char *)NULL);
 		execlp("less", "less", (char *)NULL);
@@ -49,7 +62,7 @@ int review_show(const struct scan *scan, struct error *err)
 	if (pipe2(ends, O_CLOEXEC) < 0 || (pager = fork()) < 0)
 		return fail_errno(err, "cannot start a pager");
 	if (pager == 0)
-		become_pager(ends[0]);
+		become_pager(scan->set, ends[0]);
 	fd_close(&ends[0]);
 	signal(SIGPIPE, SIG_IGN);
 	result = patch_write(scan, style, ends[1], err);

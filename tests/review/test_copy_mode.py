@@ -195,6 +195,20 @@ def test_a_person_is_shown_the_diff_and_asked(jail, changes, keys, applied, kept
     assert ((jail.workspace / "f").exists(), changes.path.exists()) == (applied, kept)
 
 
+@pytest.mark.parametrize(("place", "runs"), [("workspace", False), ("elsewhere", True)])
+def test_the_pager_is_not_taken_from_the_workspace(jail, changes, place, runs):
+    marker = jail.elsewhere / "ran"
+    folder = getattr(jail, place) / ".venv/bin"
+    jail.write(folder / "cat", f"#!/bin/sh\necho >{marker}", 0o755)
+    environ = {"PAGER": "cat", "PATH": f"{folder}:/usr/bin:/bin"}
+    with Terminal(jail) as terminal:
+        process = terminal.start("touch", "f", environ=environ, **changes.flags)
+        terminal.expect(QUESTION)
+        terminal.enter("d")
+        process.finish()
+    assert marker.exists() == runs
+
+
 def test_unsound_places_for_a_set_are_refused(jail, changes, outside_file):
     assert "overlap" in jail.refusal(workspace_mode="copy", changes="inside")
     assert "overlap" in jail.refusal(allow_write=jail.elsewhere, **changes.flags)
