@@ -37,16 +37,39 @@ static bool spend(struct survey *survey)
 	return true;
 }
 
-static void survey_file(struct survey *survey, const char *path)
+static void survey_entry(struct survey *survey, const char *path, int flags)
 {
 	struct arena *arena = survey->plan->arena;
 	struct stat status;
 
-	if (spend(survey) && stat(path, &status) == 0 && is_exposed(survey->plan, path))
+	if (spend(survey) && fstatat(AT_FDCWD, path, &status, flags) == 0 &&
+	    is_exposed(survey->plan, path))
 		vector_push(arena, &survey->lines,
 		            text_format(arena, "%ju %jd.%ld %s", (uintmax_t)status.st_ino,
 		                        (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
 		                        path));
+}
+
+static void survey_file(struct survey *survey, const char *path)
+{
+	survey_entry(survey, path, 0);
+}
+
+/*
+ * A link must not bring the names in a host's folder into the report. Such a link stands for all
+ * that is behind it, and so does a folder that cannot be read.
+ */
+static struct strings names_in(struct survey *survey, const char *folder)
+{
+	struct arena *arena = survey->plan->arena;
+	auto_close int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const char *real = fd < 0 ? NULL : file_link(arena, AT_FDCWD, fd_path(fd).text);
+	struct strings names = { 0 };
+
+	if (fd >= 0 && (!real || !is_exposed(survey->plan, path_join(arena, real, "entry")) ||
+	                file_list(arena, fd, ".", &names) < 0))
+		survey_entry(survey, folder, AT_SYMLINK_NOFOLLOW);
+	return names;
 }
 
 static void survey_hooks(struct survey *survey, const char *folder)
@@ -55,7 +78,7 @@ static void survey_hooks(struct survey *survey, const char *folder)
 	struct strings names = { 0 };
 
 	if (is_exposed(survey->plan, path_join(arena, folder, "hook")))
-		file_list(arena, AT_FDCWD, folder, &names);
+		names = names_in(survey, folder);
 	for_each(name, &names)
 		if (survey->budget > 0 && !text_ends_with(*name, ".sample"))
 			survey_file(survey, path_join(arena, folder, *name));
@@ -67,9 +90,8 @@ static void survey_repository(struct survey *survey, const char *folder);
 static void survey_below(struct survey *survey, const char *folder)
 {
 	struct arena *arena = survey->plan->arena;
-	struct strings names = { 0 };
+	struct strings names = names_in(survey, folder);
 
-	file_list(arena, AT_FDCWD, folder, &names);
 	for_each(name, &names) {
 		if (!spend(survey))
 			return;

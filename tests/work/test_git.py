@@ -261,3 +261,22 @@ def test_too_many_nested_repositories_to_check_are_pointed_out(jail, repository)
     stage = 'seq -f "160000 $(git rev-parse HEAD) 0\tpart%g" "$1" | git update-index --index-info'
     assert jail.sh(stage, 1000).report["warnings"] == []
     assert "too large to check" in warnings_of(jail.sh(stage, 1100))
+
+
+@pytest.mark.parametrize("link", [".git/modules/part/hooks", ".git/worktrees"])
+def test_a_link_brings_no_name_from_the_host_into_a_warning(jail, repository, link):
+    script = 'mkdir -p "${2%/*}" && ln -sfn "$1" "$2"'
+    for folder in (jail.elsewhere, repository / "shown"):
+        jail.write(folder / "telling/config")
+    warnings = warnings_of(jail.sh(script, jail.elsewhere, link))
+    assert f"{repository / link} was written" in warnings
+    assert "telling" not in warnings
+    assert "telling" in warnings_of(jail.sh(script, repository / "shown", link))
+
+
+def test_hooks_that_cannot_be_listed_are_pointed_out(jail, repository):
+    hooks = repository / ".git/modules/part/hooks"
+    done = jail.sh('mkdir -p "$1" && echo >"$1/post-checkout" && chmod 300 "$1"', hooks)
+    assert str(hooks) in warnings_of(done)
+    assert warnings_of(jail.run("true")) == ""
+    hooks.chmod(0o700)
