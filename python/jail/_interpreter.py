@@ -178,7 +178,7 @@ def borrow(settings: Mapping[str, Any]) -> Iterator[tuple[Interpreter, list[int]
 
 
 def _find(settings: Mapping[str, Any]) -> tuple[Interpreter, list[int]]:
-    key = (os.geteuid(), *setting_flags(settings))
+    key = (os.geteuid(), _base_of_paths(settings), *setting_flags(settings))
     while True:
         idle = _shelf.take(key)
         interpreter = idle or Interpreter(settings, key)
@@ -191,6 +191,14 @@ def _find(settings: Mapping[str, Any]) -> tuple[Interpreter, list[int]]:
                 interpreter.close()
                 raise
         interpreter.close()
+
+
+def _base_of_paths(settings: Mapping[str, Any]) -> str | None:
+    """Give the current folder, if the settings may hold a path that is relative to it."""
+    with contextlib.suppress(FileNotFoundError):
+        if "allow_read" in settings or "deny_read" in settings:
+            return os.getcwd()
+    return None
 
 
 def _installation() -> tuple[str, list[str], list[str]]:

@@ -142,6 +142,15 @@ def test_a_file_that_the_host_replaces_is_seen_afresh(as_caller, outside_file):
     assert read() == "newer"
 
 
+@once
+def test_a_relative_grant_follows_the_current_folder(as_caller, monkeypatch):
+    paths = [as_caller.write(f"{name}/data") for name in "ab"]
+    code = "import os; [path for path in paths if os.path.exists(path)]"
+    for path in paths:
+        monkeypatch.chdir(path.parent)
+        assert evaluate(code, {"paths": [*map(str, paths)]}, allow_read="data").value == [str(path)]
+
+
 def test_each_call_starts_from_fresh_state(as_caller):
     first = evaluate(f"import builtins, os; builtins.x = os.x = x = 1; os.chdir('/usr')\n{PARENT}")
     assert evaluate(PARENT).value[:2] == first.value[:2], "the jail is the same"
