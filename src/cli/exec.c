@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/job.h"
+#include "cli/report_file.h"
 #include "policy/load.h"
 #include "supervisor/directory.h"
 #include "supervisor/remote.h"
@@ -12,11 +13,13 @@ static json_t *escaped(struct arena *arena, const char *text)
 	return json_string(text_percent_encode(arena, text));
 }
 
-static json_t *describe(const struct invocation *invocation, const struct policy *flags)
+static json_t *describe(const struct job *job, const struct strings *reports)
 {
+	const struct invocation *invocation = job->invocation;
+	const struct policy *flags = &job->policy;
 	struct arena *arena = invocation->arena;
 	const struct value *timeout = &flags->limits.timeout;
-	json_t *fields = json_pack("{s[] s[] sb}", "argv", "env", "escaped", true);
+	json_t *fields = json_pack("{s[] s[] s[] sb}", "argv", "env", "reports", "escaped", true);
 	json_t *env = json_object_get(fields, "env");
 
 	for (size_t i = 1; i < invocation->operands.count; i++)
@@ -28,6 +31,8 @@ static json_t *describe(const struct invocation *invocation, const struct policy
 		        env, escaped(arena, text_format(arena, "TERM=%s", getenv("TERM"))));
 	for_each(variable, &flags->env.set)
 		json_array_append_new(env, escaped(arena, variable->text));
+	for_each(path, reports)
+		json_array_append_new(json_object_get(fields, "reports"), escaped(arena, *path));
 	if (flags->process.workdir.text[0] != '\0')
 		json_object_set_new(fields, "cwd", escaped(arena, flags->process.workdir.text));
 	if (timeout->origin.line == 0)
@@ -37,12 +42,29 @@ static json_t *describe(const struct invocation *invocation, const struct policy
 	return fields;
 }
 
+static int find_reports(const struct job *job, struct strings *paths, struct error *err)
+{
+	struct arena *arena = job->invocation->arena;
+	const char *path;
+
+	*paths = job_report_paths(job);
+	if (!job->report_path)
+		return 0;
+	path = report_file_destination(arena, job->report_path, err);
+	if (!path)
+		return -1;
+	vector_push(arena, paths, path);
+	return 0;
+}
+
 static json_t *run_remotely(struct job *job, const struct invocation *invocation, struct error *err)
 {
 	auto_control struct control control = { .socket = -1 };
+	struct strings reports;
 
 	if (job_begin(job, invocation, err) < 0 ||
-	    policy_load(invocation->arena, &invocation->settings, &job->policy, err) < 0)
+	    policy_load(invocation->arena, &invocation->settings, &job->policy, err) < 0 ||
+	    find_reports(job, &reports, err) < 0)
 		return NULL;
 	if (invocation->operands.count < 2) {
 		error_set(err, 0, "write jail exec NAME [--] CMD [ARG...]",
@@ -50,10 +72,9 @@ static json_t *run_remotely(struct job *job, const struct invocation *invocation
 		return NULL;
 	}
 	control.socket = directory_connect(invocation->arena, invocation->operands.items[0], err);
-	return control.socket < 0
-	               ? NULL
-	               : remote_run(invocation->arena, &control, describe(invocation, &job->policy),
-	                            &job->start, err);
+	return control.socket < 0 ? NULL
+	                          : remote_run(invocation->arena, &control, describe(job, &reports),
+	                                       &job->start, err);
 }
 
 static int exec(const struct invocation *invocation)

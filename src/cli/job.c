@@ -18,8 +18,7 @@ static int open_report_file(struct job *job, const struct plan *plan, struct err
 	return path && job->report_file < 0 ? -1 : 0;
 }
 
-/* Returns the paths of the reports that are files. */
-static struct strings report_paths(const struct job *job)
+struct strings job_report_paths(const struct job *job)
 {
 	const int fds[] = { job->report_file, job->fds.report, job->fds.named_report };
 	struct arena *arena = job->invocation->arena;
@@ -83,7 +82,7 @@ static int make_plan(struct job *job, struct error *err)
 	     open_report_file(job, plan, err) < 0))
 		return -1;
 	request.asks_tools = true;
-	request.reports = report_paths(job);
+	request.reports = job_report_paths(job);
 	if (plan_resolve(arena, request, plan, err) < 0)
 		return -1;
 	return request.changes ? begin_changes(job, err) : 0;

@@ -24,6 +24,9 @@ int job_begin(struct job *job, const struct invocation *invocation, struct error
  */
 int job_plan(struct job *job, struct error *err);
 
+/* Returns the paths of the reports that are open files. */
+struct strings job_report_paths(const struct job *job);
+
 /* Prints why the command did not run, what the jail did to it if it failed, and any warnings. */
 void job_explain(const struct job *job, const json_t *report);
 

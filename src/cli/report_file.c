@@ -33,19 +33,33 @@ static int replace(struct arena *arena, const char *path)
 	return fd_open(folder, path_name(path), O_WRONLY | O_CREAT | O_EXCL, RESOLVE_NO_SYMLINKS);
 }
 
+static int look_up(struct arena *arena, const char *path, struct lookup *lookup, struct error *err)
+{
+	struct caller caller;
+
+	caller_describe(arena, &caller);
+	if (caller_expand(arena, &caller, caller.folder, &path, err) < 0)
+		return -1;
+	lookup_path(arena, path, lookup);
+	return 0;
+}
+
+const char *report_file_destination(struct arena *arena, const char *path, struct error *err)
+{
+	struct lookup lookup;
+
+	return look_up(arena, path, &lookup, err) < 0 ? NULL : lookup_destination(arena, &lookup);
+}
+
 int report_file_open(struct arena *arena, const struct plan *plan, const char *path,
                      struct error *err)
 {
-	const char *absolute = path;
 	const char *destination;
-	struct caller caller;
 	struct lookup lookup;
 	int fd;
 
-	caller_describe(arena, &caller);
-	if (caller_expand(arena, &caller, caller.folder, &absolute, err) < 0)
+	if (look_up(arena, path, &lookup, err) < 0)
 		return -1;
-	lookup_path(arena, absolute, &lookup);
 	destination = lookup_destination(arena, &lookup);
 	for_each(step, &lookup.steps)
 		if (step->link && is_suspect(arena, plan, step->file.path))

@@ -12,3 +12,6 @@ int report_file_descriptor(const char *path);
  */
 int report_file_open(struct arena *arena, const struct plan *plan, const char *path,
                      struct error *err);
+
+/* Returns the path with its links followed, or NULL. */
+const char *report_file_destination(struct arena *arena, const char *path, struct error *err);

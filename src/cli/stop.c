@@ -10,8 +10,10 @@ static int stop(const struct invocation *invocation)
 	const json_t *report;
 	const char *changes;
 	struct error err;
+	json_t *warning;
 	json_t *event;
 	bool failed;
+	size_t at;
 
 	if (invocation->operands.count != 1) {
 		cli_say("name one jail to stop\njail ps lists the running ones");
@@ -31,6 +33,8 @@ static int stop(const struct invocation *invocation)
 	failed = text_equal(control_text(report, "outcome"), "error");
 	if (failed)
 		cli_say("%s", control_text(report, "message"));
+	json_array_foreach(json_object_get(report, "warnings"), at, warning)
+		cli_say("warning: %s", json_string_value(warning) ?: "");
 	if (changes[0] != '\0')
 		cli_say("the changes are kept in %s; see jail diff, apply and discard", changes);
 	json_decref(event);

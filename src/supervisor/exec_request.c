@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "policy/environment.h"
 #include "policy/quantity.h"
 #include "supervisor/streams.h"
@@ -71,6 +72,29 @@ static int read_timeout(struct task *task, const json_t *request, struct error *
 	return time_type.parse(&task->arena, timeout, err);
 }
 
+/* The mounts are fixed by now, so nothing could keep the command from forging such a report. */
+static int check_reports(struct task *task, const json_t *request, struct error *err)
+{
+	json_t *item;
+	size_t at;
+
+	json_array_foreach(json_object_get(request, "reports"), at, item) {
+		const char *path = read_text(&task->arena, request, item);
+
+		if (!path || path[0] != '/')
+			return fail_hint(err, SEE_PROTOCOL,
+			                 "reports is not a list of absolute paths");
+		for_each(node, &task->plan.nodes)
+			if (node->kind == NODE_BIND && node->writable && !node->overlay &&
+			    path_within(path, node->source.path))
+				return fail_hint(
+				        err,
+				        "name a file outside the workspace and the write paths",
+				        "the jail's commands could forge a report at %s", path);
+	}
+	return 0;
+}
+
 static bool has_number(const struct start *start, int number)
 {
 	for (size_t i = 0; i < start->fd_count; i++)
@@ -134,6 +158,7 @@ int exec_request_read(struct task *task, json_t *request, struct control *contro
 		return fail_hint(err, SEE_PROTOCOL,
 		                 "fds does not match the descriptors that are attached");
 	if (read_words(task, request, start, err) < 0 || read_timeout(task, request, err) < 0 ||
+	    check_reports(task, request, err) < 0 ||
 	    read_terminal(json_object_get(request, "terminal"), start, err) < 0)
 		return -1;
 	for (size_t i = 0; i < json_array_size(numbers); i++)

@@ -230,6 +230,7 @@ void server_run(const struct server_request *request, struct report *report)
 	uint64_t began = clock_now();
 	auto_close int endings = -1;
 	struct loop loop = { 0 };
+	struct planted planted;
 
 	house.news.arena = &house.news_arena;
 	house.signals = signals_open(&endings, &house.err);
@@ -238,6 +239,7 @@ void server_run(const struct server_request *request, struct report *report)
 		request->ended(request->context, report);
 		return;
 	}
+	planted_begin(&planted, request->plan);
 	if (jail_create(&house.jail, request->plan, request->title, &house.err) < 0 ||
 	    (fd_set_nonblocking(request->listener) < 0 &&
 	     fail_errno(&house.err, "cannot use the listener")))
@@ -250,6 +252,8 @@ void server_run(const struct server_request *request, struct report *report)
 	jail_destroy(&house.jail, report);
 	report->wall_time = clock_now() - began;
 	finish_tasks(&house);
+	/* What a background process does between two commands is in the report of neither. */
+	planted_check(&planted, report);
 	if (report->outcome == OUTCOME_CPU_TIME)
 		explain_limits(&house.jail, "", report);
 	request->ended(request->context, report);

@@ -238,3 +238,28 @@ def test_a_command_that_kills_every_process_does_not_break_the_next(box):
     for _ in range(3):
         box.run("sh", "-c", "sleep 0.05; kill -KILL -1")
         assert box.run("echo", "fine").output == "fine"
+
+
+@promise("P10")
+@pytest.mark.parametrize("report", ["--report ", "--report-fd 3 3>"])
+def test_a_report_that_a_command_could_forge_is_refused(box, jail, report):
+    granted = jail.mkdir(jail.elsewhere / "granted")
+    box.start(allow_write=granted)
+
+    def run(folder):
+        script = f'"$1" exec {report}"$2"/report.json box echo ran'
+        return jail.outside.sh(script, box.programs.jail, folder, environ=box.environ)
+
+    for folder in (".", granted):
+        assert "could forge" in run(folder).refusal
+    assert run(jail.elsewhere).output == "ran"
+
+
+@pytest.mark.parametrize(("path", "warned"), [(".git/commondir", True), (".git/notes", False)])
+def test_what_is_planted_between_commands_is_pointed_out_at_the_end(box, jail, path, warned):
+    jail.outside.run("git", "init", "-q")
+    box.start()
+    assert box.sh('(until [ -e go ]; do sleep .01; done; echo >"$1") &', path).stderr == ""
+    jail.write("go")
+    assert processes.eventually((jail.workspace / path).exists)
+    assert (path in box.cli("stop", "box").stderr) == warned
