@@ -359,6 +359,32 @@ def test_a_program_that_exits_midway_does_not_run_the_rest(programs, scratch):
     assert (done.returncode, done.stdout, done.stderr) == (3, "0\n", "")
 
 
+def test_an_exit_does_not_wait_for_a_lock_that_a_frozen_thread_holds(programs, scratch):
+    code = """if True:
+        import concurrent.futures, os, sys, jail
+
+        class Locked(concurrent.futures.Future):
+            def cancel(self, leave=os._exit):
+                leave(9)  # Where a real one could wait for ever.
+
+        class Stuck(concurrent.futures.Executor):
+            futures = []
+
+            def submit(self, *_):
+                self.futures.append(Locked())
+                if len(self.futures) == 2:
+                    self.futures[0].set_result({"returncode": 0})
+                return self.futures[-1]
+
+        results = jail.map(["true"] * 2, executor=Stuck())
+        next(results)
+        if sys.argv[1:]:
+            results.close()
+    """
+    assert run_python(programs, scratch, "-c", code).returncode == 0
+    assert run_python(programs, scratch, "-c", code, "close").returncode == 9
+
+
 # The progress bar
 
 

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import operator
 import queue
+import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Executor, Future
 from typing import TYPE_CHECKING, Any
@@ -62,8 +63,13 @@ def map(
             # At exit too, since a generator that is still referred to is closed too late, if ever.
             stack.callback(atexit.unregister, atexit.register(batch.stop))
             stack.callback(batch.stop)
-            for job, future in window:
-                yield _result(job, future, text)
+            try:
+                for job, future in window:
+                    yield _result(job, future, text)
+            finally:
+                # By then Python has frozen the threads, with any lock that these callbacks take.
+                if sys.is_finalizing():
+                    stack.pop_all()
 
     return results()
 
