@@ -122,10 +122,12 @@ def test_a_job_is_copied_as_it_is_submitted(as_caller, temporary):
     ("commands", "keywords", "error", "words"),
     [
         ("ls", {}, TypeError, "put this one in a list"),
+        (Job("ls"), {}, TypeError, "put this one in a list"),
         (7, {}, TypeError, "not iterable"),
         ([], {"executor": object()}, TypeError, "concurrent.futures.Executor"),
         ([], {"buffersize": 0}, ValueError, "at least 1"),
-        ([], {"max_output": -1}, ValueError, "negative"),
+        ([], {"max_output": -1}, ValueError, "at least 0"),
+        ([], {"max_output": "1M"}, TypeError, "max_output takes a whole number"),
         ([], {"memroy": None}, TypeError, "did you mean 'memory'"),
         ([], {"strict": "no"}, TypeError, "True or False"),
         ([], {"workspace": "."}, ValueError, "allow_read"),
@@ -135,6 +137,13 @@ def test_a_job_is_copied_as_it_is_submitted(as_caller, temporary):
 def test_a_bad_call_raises_at_once(commands, keywords, error, words):
     with pytest.raises(error, match=words):
         jail.map(commands, **keywords)
+
+
+@pytest.mark.parametrize("field", ["input", "files", "collect", "settings"])
+def test_a_field_of_a_wrong_type_is_named(field):
+    error = one(Job(["true"], **{field: None})).error
+    assert isinstance(error, TypeError)
+    assert f"{field} must be" in str(error)
 
 
 # Files

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from .._report import Report
@@ -13,6 +13,12 @@ from .._settings import merged, setting_flags, settled
 _FOR_ONE_JAIL = ("workspace", "workspace_mode", "changes", "report", "publish")
 #: Keywords of `subprocess.run` that a job takes among its settings.
 _OF_SUBPROCESS = ("shell", "env")
+#: What the containers in a job must be.
+_FIELDS = (
+    ("files", Mapping, "a dict of paths and contents"),
+    ("collect", Iterable, "a path as text, or a list of them"),
+    ("settings", Mapping, "a dict of keywords"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +72,9 @@ class Order:
 
 def make_order(number: int, job: Job, shared: Mapping[str, Any]) -> Order:
     """Join a job with the settings that all share. Raises if it is malformed."""
+    for name, kind, words in _FIELDS:
+        if not isinstance(value := getattr(job, name), kind):
+            raise TypeError(f"a job's {name} must be {words}, not {type(value).__name__}")
     settings = merged(shared, checked_settings(job.settings))
     _, argv = split_command(job.args, settings.pop("shell", False), None)
     collect = [job.collect] if isinstance(job.collect, str) else job.collect

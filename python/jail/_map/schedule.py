@@ -10,7 +10,7 @@ import queue
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Executor, Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from .._request import Command, Environment
 from .._settings import ProcessSettings
@@ -41,15 +41,13 @@ def map(
     of the caller. A job that cannot be run has a result too, with an `error`. Closing the generator
     cancels what is left.
     """
-    if isinstance(commands, str | bytes):
+    if isinstance(commands, str | bytes | Job):
         raise TypeError("jail.map takes several commands: put this one in a list")
     if executor is not None and not isinstance(executor, Executor):
         kind = type(executor).__name__
         raise TypeError(f"executor takes a concurrent.futures.Executor, not {kind}")
-    if operator.index(buffersize) < 1:
-        raise ValueError("buffersize must be at least 1")
-    if operator.index(max_output) < 0:
-        raise ValueError("max_output cannot be negative")
+    _check_count("buffersize", buffersize, least=1)
+    _check_count("max_output", max_output, least=0)
     shared = checked_settings({**settings, "shell": shell, "env": env})
     total, source = operator.length_hint(commands), iter(commands)
 
@@ -72,6 +70,13 @@ def map(
                     stack.pop_all()
 
     return results()
+
+
+def _check_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} takes a whole number, not {type(value).__name__}")
+    if operator.index(value) < least:
+        raise ValueError(f"{name} must be at least {least}")
 
 
 def _submitted(
