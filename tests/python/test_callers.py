@@ -130,7 +130,7 @@ def test_a_default_socket_timeout_does_not_apply(as_caller):
 
 
 def test_a_python_without_memfd(as_caller):
-    del os.memfd_create
+    vars(os).pop("memfd_create", None)
     with leaking_nothing():
         assert subprocess.getstatusoutput("echo a; exit 3") == (3, "a")
 

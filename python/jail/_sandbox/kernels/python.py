@@ -268,6 +268,8 @@ class Kernel:
         vars(backend)["show"] = self.show_figures
         sys.meta_path.insert(0, BackendChooser())
         vars(builtins)["display"] = self.display
+        if sys.version_info >= (3, 14):
+            fork_by_default()
         # Kept, since a module that is dropped may have its names cleared.
         self.module, sys.modules["__main__"] = sys.modules["__main__"], self.main
         sys.path[:] = _CELL_PATH
@@ -286,6 +288,16 @@ class BackendChooser:
         """Find nothing."""
         if name == "matplotlib.pyplot" and "MPLBACKEND" not in os.environ:
             sys.modules["matplotlib"].rcParams["backend"] = f"module://{BACKEND}"
+
+
+def fork_by_default() -> None:
+    """Have multiprocessing fork, since a worker that starts afresh lacks the cells' functions."""
+    import multiprocessing.context
+
+    # Not by set_start_method, which a cell could then not call.
+    vars(multiprocessing.context._default_context)["_default_context"] = (
+        multiprocessing.get_context("fork")
+    )
 
 
 def parse(code: str, name: str) -> Any:
