@@ -346,7 +346,8 @@ jail run --profile node --allow-registry npm npm install
 Let a formatter loose on a copy, and decide afterwards:
 
 ```
-jail run --workspace-mode copy --changes ../tidy --no-prompt black .
+jail run --tool black --workspace-mode copy --changes ../tidy \\
+    --no-prompt black .
 jail diff ../tidy
 jail apply ../tidy
 ```
