@@ -81,6 +81,14 @@ static void overrule_mounts(struct guards *guards, enum node_kind kind, const ch
 	}
 }
 
+static void note_absence(struct plan *plan, enum node_kind kind, const char *path)
+{
+	if (kind == NODE_HIDE)
+		vector_push(plan->arena, &plan->absent_hidden, path);
+	else if (plan_untrusted(plan, path))
+		vector_push(plan->arena, &plan->absent_guards, path);
+}
+
 static int guard(struct guards *guards, enum node_kind kind, const char *path,
                  const struct value *rule, struct error *err)
 {
@@ -103,10 +111,8 @@ static int guard(struct guards *guards, enum node_kind kind, const char *path,
 	/* Where .git is a file, it says where the hooks are. */
 	if (!lookup.missing || (kind == NODE_PROTECT && !S_ISDIR(lookup.file.mode)))
 		add(guards, kind, &lookup.file, rule);
-	else if (kind == NODE_PROTECT &&
-	         plan_untrusted(plan, lookup_destination(plan->arena, &lookup)))
-		vector_push(plan->arena, &plan->absent_guards,
-		            lookup_destination(plan->arena, &lookup));
+	else
+		note_absence(plan, kind, lookup_destination(plan->arena, &lookup));
 	if (kind == NODE_HIDE && !lookup.missing && plan->workspace.path &&
 	    path_within(plan->workspace.path, lookup.file.path))
 		return fail_hint(err, "hide a path inside it, or use --workspace none",

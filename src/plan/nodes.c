@@ -189,6 +189,16 @@ int nodes_arrange(struct plan *plan, struct error *err)
 	return 0;
 }
 
+static bool any_exists(const struct strings *paths)
+{
+	struct stat status;
+
+	for_each(path, paths)
+		if (lstat(*path, &status) == 0)
+			return true;
+	return false;
+}
+
 bool nodes_are_stale(const struct plan *plan)
 {
 	struct stat status;
@@ -198,10 +208,7 @@ bool nodes_are_stale(const struct plan *plan)
 		    (lstat(node->source.path, &status) < 0 ||
 		     !lookup_matches(&node->source, &status)))
 			return true;
-	for_each(path, &plan->absent_guards)
-		if (lstat(*path, &status) == 0)
-			return true;
-	return false;
+	return any_exists(&plan->absent_guards) || any_exists(&plan->absent_hidden);
 }
 
 const struct node *nodes_cover(const struct plan *plan, const char *path)

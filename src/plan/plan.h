@@ -70,15 +70,14 @@ struct plan {
 	struct nodes nodes;       /* in the order of mounting */
 	struct node changes;  /* the change set as a source; its path is NULL if there is none */
 	const char *approver; /* the host program that answers questions, or NULL */
-	const char *approver_search; /* its PATH */
-	struct strings to_create;    /* write folders that the workspace lacks, relative to it */
-	struct strings tool_folders; /* for the start of PATH */
-	struct strings
-	        absent_guards; /* protected host paths that do not exist, and could be created */
+	const char *approver_search;  /* its PATH */
+	struct strings to_create;     /* write folders that the workspace lacks, relative to it */
+	struct strings tool_folders;  /* for the start of PATH */
+	struct strings absent_guards; /* protected host paths that a command could create */
+	struct strings absent_hidden; /* hidden host paths that do not exist */
 	struct {
-		const char *
-		        repository; /* the workspace's .git, or the main one of a linked worktree */
-		const char *own;    /* the folder that holds this worktree's index */
+		const char *repository; /* the workspace's .git, or a linked worktree's main one */
+		const char *own;        /* the folder that holds this worktree's index */
 	} git;
 	struct network_policy network; /* with the registries' rules */
 	struct strings env;

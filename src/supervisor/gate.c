@@ -3,7 +3,9 @@
 #include "policy/approval.h"
 #include "policy/wrappers.h"
 
+/* Past either, a command is asked about each time. */
 #define TICKETS_MAX 1024
+#define TICKET_BYTES_MAX (16 * MIB)
 
 /*
  * One answer about one command. A yes that was given up front waits for the first process to run
@@ -45,6 +47,18 @@ static struct gate_ticket *claim(struct gate *gate, struct arena *arena, pid_t p
 	if (!held && waiting)
 		waiting->holder = pid;
 	return held ?: waiting;
+}
+
+static void remember(struct gate *gate, const struct approval_match *match, pid_t pid, bool yes)
+{
+	struct arena *arena = gate->plan->arena;
+	const char *arguments;
+
+	if (gate->tickets.count >= TICKETS_MAX || gate->ticket_bytes >= TICKET_BYTES_MAX)
+		return;
+	arguments = arguments_of(arena, match);
+	gate->ticket_bytes += strlen(arguments);
+	vector_push(arena, &gate->tickets, { match->rule, arguments, pid, yes });
 }
 
 static void note_refusal(const struct gate *gate, const struct approval_match *match,
@@ -93,10 +107,8 @@ static bool admit(struct gate *gate, pid_t pid, const struct strings *argv,
 	for_each(match, &open) {
 		if (answer != ANSWER_YES)
 			note_refusal(gate, match, answer, report);
-		if (gate->tickets.count < TICKETS_MAX && answer != ANSWER_NOBODY)
-			vector_push(gate->plan->arena, &gate->tickets,
-			            { match->rule, arguments_of(gate->plan->arena, match), pid,
-			              answer == ANSWER_YES });
+		if (answer != ANSWER_NOBODY)
+			remember(gate, match, pid, answer == ANSWER_YES);
 	}
 	return answer == ANSWER_YES;
 }

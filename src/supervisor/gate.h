@@ -14,6 +14,7 @@ struct gate {
 	struct {
 		vector_of(struct gate_ticket);
 	} tickets; /* answers that still count */
+	size_t ticket_bytes;
 };
 
 /* Checks the command before the jail sees it. If it may not run, the report says why. */

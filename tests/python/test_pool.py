@@ -115,6 +115,14 @@ def test_a_stale_jail_is_rebuilt_and_the_command_runs_once(as_caller, outside_fi
     assert (as_caller.workspace / "log").read_text() == "newer input"
 
 
+@pytest.mark.parametrize(("hidden", "shown"), [([".env"], b""), ([], b"secret")])
+def test_a_file_made_while_a_jail_waited_is_hidden_too(as_caller, hidden, shown):
+    with Pool(deny_read=hidden) as pool:
+        wait_until_stocked(pool, 2)
+        as_caller.write(".env", "secret")
+        assert pool.run(["cat", ".env"], capture_output=True).stdout == shown
+
+
 @once
 def test_a_jail_that_died_while_it_waited_is_replaced(as_caller):
     with Pool() as pool:
