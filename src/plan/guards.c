@@ -83,9 +83,12 @@ static void overrule_mounts(struct guards *guards, enum node_kind kind, const ch
 
 static void note_absence(struct plan *plan, enum node_kind kind, const char *path)
 {
-	if (kind == NODE_HIDE)
+	struct host_file file;
+
+	/* A path that cannot be followed, such as a loop of links, may be there all the same. */
+	if (kind == NODE_HIDE && lookup_file(path, &file) < 0)
 		vector_push(plan->arena, &plan->absent_hidden, path);
-	else if (plan_untrusted(plan, path))
+	if (kind == NODE_PROTECT && plan_untrusted(plan, path))
 		vector_push(plan->arena, &plan->absent_guards, path);
 }
 

@@ -154,11 +154,11 @@ static int check_house(const struct task *task, struct error *err)
 		return fail_hint(err, "start another jail",
 		                 "a jail's last command must be its only one");
 	house->closed = task->last;
+	if (!task->last || !nodes_are_stale(&task->plan))
+		return 0;
 	errno = ESTALE;
-	if (task->last && nodes_are_stale(&task->plan))
-		return fail_errno_hint(err, "start another jail",
-		                       "the host has replaced something that the jail mounts");
-	return 0;
+	return fail_errno_hint(err, "start another jail",
+	                       "the host has replaced something that the jail mounts");
 }
 
 /* What the jail reached before is no explanation for a command that starts alone. */
