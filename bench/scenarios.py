@@ -23,7 +23,7 @@ class Scenario:
 
 def _work(title: str, job: work.Job) -> Scenario:
     measure = timed(partial(work.contenders, job))
-    return Scenario(f"{title}, {{}} runs each", measure, paired_with("no jail"), rounds=13)
+    return Scenario(f"{title}, {{}} runs each", measure, paired_with("no jail"), rounds=31)
 
 
 SCENARIOS = {
@@ -40,7 +40,7 @@ SCENARIOS = {
         f"`true`, two at a time, {{}} batches of {cold.BATCH} each",
         timed(cold.throughput),
         rate(cold.BATCH, "bubblewrap"),
-        rounds=10,
+        rounds=30,
     ),
     "idle": Scenario(
         f"The mean of {idle.JAILS} idle jails, over {{}} s",
