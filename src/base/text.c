@@ -33,15 +33,19 @@ void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
 __attribute__((format(printf, 2, 0))) static void
 add_formatted(struct buffer *buffer, const char *format, va_list arguments)
 {
+	char short_text[256];
 	va_list again;
 	int length;
 
 	va_copy(again, arguments);
-	length = vsnprintf(NULL, 0, format, again);
+	length = vsnprintf(short_text, sizeof(short_text), format, again);
 	va_end(again);
 	if (length < 0)
 		abort();
-	vsnprintf(extend(buffer, (size_t)length), (size_t)length + 1, format, arguments);
+	if ((size_t)length < sizeof(short_text))
+		buffer_add(buffer, short_text, (size_t)length);
+	else
+		vsnprintf(extend(buffer, (size_t)length), (size_t)length + 1, format, arguments);
 }
 
 void buffer_format(struct buffer *buffer, const char *format, ...)

@@ -64,7 +64,7 @@ static int unknown_flag(const struct parser *parser, const char *name, struct er
 static int add_setting(struct invocation *invocation, const struct flag *flag, const char *argument,
                        struct error *err)
 {
-	struct origin origin = { flag->name, 0 };
+	struct origin origin = { text_copy(invocation->arena, flag->name), 0 };
 	struct items items;
 
 	if (items_from_flag(invocation->arena, flag->setting, argument, &items, err) < 0 ||
@@ -182,7 +182,8 @@ static bool is_flag(const char *word)
 int arguments_parse(const struct command *command, char *const *words,
                     struct invocation *invocation, struct error *err)
 {
-	struct parser parser = { command, arguments_flags(invocation->arena, command),
+	auto_arena struct arena arena = { 0 };
+	struct parser parser = { command, arguments_flags(&arena, command),
 		                 (const char *const *)words, invocation };
 	bool flags_ended = false;
 	struct error later;

@@ -1,7 +1,10 @@
 #include "confine/netns.h"
 
+#include <linux/sockios.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include "base/fd.h"
 #include "base/process.h"
@@ -14,14 +17,21 @@ struct order {
 	struct error *err;
 };
 
+/* Through a socket, which is quicker than through a new process's folder in /proc. */
+static int open_own_namespace(void)
+{
+	auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	return fd < 0 ? -1 : ioctl(fd, SIOCGSKNS);
+}
+
 static int make_and_send(const struct order *order, struct error *err)
 {
 	if (setns(order->user_namespace, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
 		return fail_errno(err, "cannot make the network namespace");
 	if (loopback_up(err) < 0)
 		return -1;
-	if (message_hand_over(order->channel, MESSAGE_NETWORK,
-	                      open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0 &&
+	if (message_hand_over(order->channel, MESSAGE_NETWORK, open_own_namespace()) < 0 &&
 	    errno != EPIPE && errno != ECONNRESET)
 		return fail_errno(err, "cannot hand over the network namespace");
 	return 0;

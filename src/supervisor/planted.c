@@ -105,6 +105,8 @@ static void survey_repository(struct survey *survey, const char *folder)
 {
 	struct arena *arena = survey->plan->arena;
 
+	if (access(folder, F_OK) < 0 && errno == ENOENT)
+		return;
 	for_each_of(name, git_files)
 		survey_file(survey, path_join(arena, folder, *name));
 	survey_hooks(survey, path_join(arena, folder, "hooks"));
