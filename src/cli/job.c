@@ -146,7 +146,8 @@ void job_review(struct job *job, bool may_ask, struct report *report)
 
 	if (job->changes.folder < 0)
 		return;
-	if (review_after_run(&job->changes, may_ask, job->fds.control >= 0, &kept, &err) < 0) {
+	if (review_after_run(&job->changes, &job->plan, may_ask, job->fds.control >= 0, &kept,
+	                     &err) < 0) {
 		cli_refuse(&err);
 		report_failed(report, &err);
 	}

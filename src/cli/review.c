@@ -22,25 +22,16 @@ int review_open(const struct invocation *invocation, bool only, struct set *set,
 	return set_open(invocation->arena, invocation->operands.items[0], set, err);
 }
 
-/* A virtualenv in the workspace is often on PATH, and an earlier command may have added to it. */
-static const char *search_without_workspace(const struct set *set)
+/* A virtualenv in the workspace is often on PATH, and a command may have added to it. */
+static void become_pager(const struct plan *plan, int input)
 {
-	struct plan plan = { .arena = set->arena };
-	struct strings folders;
-
-	vector_push(set->arena, &plan.untrusted, set->workspace);
-	folders = ask_tool_folders(&plan);
-	return text_join(set->arena, &folders, ":");
-}
-
-static void become_pager(const struct set *set, int input)
-{
+	struct strings folders = ask_tool_folders(plan);
 	const char *pager = getenv("PAGER");
 
 	/* Quit if it fits the screen, pass colours, and leave the text in view. */
 	setenv("LESS", "FRX", 0);
 	if (dup2(input, STDIN_FILENO) >= 0 && process_reset_signals() == 0 &&
-	    setenv("PATH", search_without_workspace(set), 1) == 0) {
+	    setenv("PATH", text_join(plan->arena, &folders, ":"), 1) == 0) {
 		if (pager && pager[0] != '\0')
 			execl("/bin/sh", "sh", "-c", pager, (char *)NULL);
 		execlp("less", "less", (char *)NULL);
@@ -49,7 +40,7 @@ static void become_pager(const struct set *set, int input)
 	_exit(EXIT_FAILURE);
 }
 
-int review_show(const struct scan *scan, struct error *err)
+static int show(const struct scan *scan, const struct plan *plan, struct error *err)
 {
 	struct patch_style style = { .for_person = isatty(STDOUT_FILENO) };
 	int ends[2];
@@ -62,7 +53,7 @@ int review_show(const struct scan *scan, struct error *err)
 	if (pipe2(ends, O_CLOEXEC) < 0 || (pager = fork()) < 0)
 		return fail_errno(err, "cannot start a pager");
 	if (pager == 0)
-		become_pager(scan->set, ends[0]);
+		become_pager(plan, ends[0]);
 	fd_close(&ends[0]);
 	signal(SIGPIPE, SIG_IGN);
 	result = patch_write(scan, style, ends[1], err);
@@ -70,6 +61,14 @@ int review_show(const struct scan *scan, struct error *err)
 	process_wait(pager);
 	/* The reader may quit early. */
 	return result < 0 && err->number != EPIPE ? -1 : 0;
+}
+
+int review_show(const struct scan *scan, struct error *err)
+{
+	struct plan plan = { .arena = scan->set->arena };
+
+	vector_push(plan.arena, &plan.untrusted, scan->set->workspace);
+	return show(scan, &plan, err);
 }
 
 int review_apply(struct set *set, const struct strings *paths, struct error *err)
@@ -84,7 +83,7 @@ int review_apply(struct set *set, const struct strings *paths, struct error *err
 }
 
 /* Returns 1 if the set has gone, 0 if it stays, or -1. */
-static int ask(struct scan *scan, struct error *err)
+static int ask(struct scan *scan, const struct plan *plan, struct error *err)
 {
 	auto_close int terminal =
 	        isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) ? prompt_open() : -1;
@@ -94,7 +93,7 @@ static int ask(struct scan *scan, struct error *err)
 		return 0;
 	/* The run is over, so Ctrl-C may end jail, which keeps the set. */
 	process_reset_signals();
-	if (review_show(scan, err) < 0)
+	if (show(scan, plan, err) < 0)
 		return -1;
 	while (answer && !text_among(answer, "a apply d discard k keep")) {
 		if (prompt_show(terminal, "jail: apply, discard or keep these changes? [a/d/k] ") <
@@ -109,7 +108,8 @@ static int ask(struct scan *scan, struct error *err)
 	return set_remove(scan->set, err) < 0 ? -1 : 1;
 }
 
-int review_after_run(struct set *set, bool may_ask, bool quiet, bool *kept, struct error *err)
+int review_after_run(struct set *set, const struct plan *plan, bool may_ask, bool quiet, bool *kept,
+                     struct error *err)
 {
 	auto_scan struct scan scan = SCAN_CLOSED;
 	int gone;
@@ -120,7 +120,7 @@ int review_after_run(struct set *set, bool may_ask, bool quiet, bool *kept, stru
 	else if (scan.changes.count == 0)
 		gone = set_remove(set, err) < 0 ? -1 : 1;
 	else
-		gone = originals_seal(&scan, err) < 0 ? -1 : may_ask ? ask(&scan, err) : 0;
+		gone = originals_seal(&scan, err) < 0 ? -1 : may_ask ? ask(&scan, plan, err) : 0;
 	*kept = gone <= 0;
 	if (*kept && !quiet)
 		cli_say("the changes are kept in %s; see jail diff, apply and discard",

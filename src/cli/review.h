@@ -3,6 +3,7 @@
 
 #include "changes/scan.h"
 #include "cli/cli.h"
+#include "plan/plan.h"
 
 /* Opens the set that the first operand names. With only set, no further operand may follow. */
 int review_open(const struct invocation *invocation, bool only, struct set *set, struct error *err);
@@ -15,4 +16,5 @@ int review_apply(struct set *set, const struct strings *paths, struct error *err
 
 /* Seals the set after a run, and removes it if it is empty. May ask what to do with it. Sets *kept.
  */
-int review_after_run(struct set *set, bool may_ask, bool quiet, bool *kept, struct error *err);
+int review_after_run(struct set *set, const struct plan *plan, bool may_ask, bool quiet, bool *kept,
+                     struct error *err);

@@ -209,6 +209,21 @@ def test_the_pager_is_not_taken_from_the_workspace(jail, changes, place, runs):
     assert marker.exists() == runs
 
 
+@pytest.mark.parametrize(("on_path", "runs"), [("granted", False), ("kept", True)])
+def test_the_pager_is_not_taken_from_a_write_path(jail, changes, on_path, runs):
+    marker = jail.elsewhere / "ran"
+    for name in ("granted", "kept"):
+        jail.write(jail.elsewhere / name / "cat", f"#!/bin/sh\necho >{marker}", 0o755)
+    environ = {"PAGER": "cat", "PATH": f"{jail.elsewhere / on_path}:/usr/bin:/bin"}
+    flags = {"allow_write": jail.elsewhere / "granted", **changes.flags}
+    with Terminal(jail) as terminal:
+        process = terminal.start("touch", "f", environ=environ, **flags)
+        terminal.expect(QUESTION)
+        terminal.enter("d")
+        process.finish()
+    assert marker.exists() == runs
+
+
 def test_unsound_places_for_a_set_are_refused(jail, changes, outside_file):
     assert "overlap" in jail.refusal(workspace_mode="copy", changes="inside")
     assert "overlap" in jail.refusal(allow_write=jail.elsewhere, **changes.flags)
