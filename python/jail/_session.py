@@ -102,7 +102,9 @@ class Session:
         flags: Sequence[str] = (),
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        words = packed([*setting_flags(settings), *flags])
+        # `jail start` has no --quiet: it prints nothing for the commands that it runs.
+        spelled = [flag for flag in setting_flags(settings) if flag != "--quiet"]
+        words = packed([*spelled, *flags])
         with contextlib.ExitStack() as stack:
             listener = stack.enter_context(lifted_socket(socket.socket(socket.AF_UNIX)))
             # An empty address has the kernel pick an abstract one, which no jail can see.

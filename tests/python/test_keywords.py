@@ -22,11 +22,22 @@ def sh(script, **options):
     return check_output(script, shell=True, text=True, **options).strip()
 
 
+def flags_of(binary, command):
+    usage = subprocess.check_output([binary, command, "--help"], text=True)
+    return {flag.replace("-", "_") for flag in re.findall(r"^  (?:-\w,|   ) --(\S+)", usage, re.M)}
+
+
 def test_every_flag_is_a_keyword(programs):
-    usage = subprocess.check_output([programs.jail, "run", "--help"], text=True)
-    flags = {flag.replace("-", "_") for flag in re.findall(r"^  (?:-\w,|   ) --(\S+)", usage, re.M)}
+    flags = flags_of(programs.jail, "run")
     opposites = {f"no_{flag}" for flag in flags}
     assert set(SPELLINGS) == flags - opposites - NOT_KEYWORDS
+
+
+def test_a_long_lived_jail_takes_every_keyword(as_caller):
+    assert set(SPELLINGS) - flags_of(os.environ["JAIL_BINARY"], "start") == {"quiet"}
+    with jail.Pool(1, quiet=True) as pool:
+        assert pool.run(["true"]).returncode == 0
+    assert jail.evaluate("6 * 7", quiet=True).value == 42
 
 
 @pytest.mark.parametrize(
