@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import re
 import subprocess
 import sys
 
@@ -137,3 +138,28 @@ def test_a_refusal_says_why(environment, tmp_path, command, message):
     )
     assert (done.returncode, done.stdout) == (125, "")
     assert message in done.stderr
+
+
+def test_the_change_set_is_named_when_the_client_hangs_up(environment, tmp_path):
+    from mcp import Client, StdioServerParameters
+    from mcp.client.stdio import stdio_client
+
+    workspace = tmp_path / "workspace"
+    workspace.mkdir()
+    server = StdioServerParameters(
+        command=SERVER[0],
+        args=[*SERVER[1:], "--workspace-mode=copy"],
+        env={**environment, "XDG_STATE_HOME": str(tmp_path / "state")},
+        cwd=workspace,
+    )
+
+    async def main(errors):
+        async with Client(stdio_client(server, errlog=errors)) as client:
+            assert not (await call(client, "write_file", path="new", content="x"))[1]
+
+    with open(tmp_path / "stderr", "w") as errors:
+        asyncio.run(asyncio.wait_for(main(errors), 4 * PATIENCE))
+    assert os.listdir(workspace) == []
+    (changes,) = re.findall(r"the changes are kept in (\S+)", (tmp_path / "stderr").read_text())
+    subprocess.run([environment["JAIL_BINARY"], "apply", changes], check=True)
+    assert (workspace / "new").read_text() == "x"

@@ -1,6 +1,7 @@
 """A sandbox's life, its commands and its files."""
 
 import io
+import logging
 import os
 import signal
 import subprocess
@@ -53,6 +54,42 @@ def test_the_three_parts_share_one_jail(as_caller):
     for call in (sandbox.commands.run, sandbox.run_code, sandbox.files.exists):
         with pytest.raises(SandboxNotRunningException):
             call("true")
+
+
+def logged():
+    lines = io.StringIO()
+    logging.getLogger("jail").addHandler(logging.StreamHandler(lines))
+    return lines
+
+
+@pytest.mark.parametrize(
+    ("path", "quiet", "warned"),
+    [
+        (".git/modules/\x1b[2K/config", False, True),
+        (".git/modules/m/config", True, True),
+        (".git/notes/m/text", False, False),
+    ],
+)
+def test_what_a_cell_plants_is_pointed_out_at_the_end(as_caller, path, quiet, warned):
+    subprocess.run(["git", "init", "-q"], check=True)
+    lines = logged()
+    with Sandbox(workspace=".", quiet=quiet) as sandbox:
+        code = f"import os; os.makedirs({os.path.dirname(path)!r}); open({path!r}, 'w').close()"
+        assert sandbox.run_code(code).error is None
+        assert sandbox.report is None
+    assert any(path in warning for warning in sandbox.report.warnings) == warned
+    assert ("jail: warning: " in lines.getvalue()) == (warned and not quiet)
+    assert "\x1b" not in lines.getvalue()
+
+
+def test_the_end_names_the_change_set(as_caller):
+    lines = logged()
+    with Sandbox(workspace=".", workspace_mode="copy") as sandbox:
+        sandbox.files.write("new", "x")
+    assert os.listdir() == []
+    assert sandbox.report.changes in lines.getvalue()
+    subprocess.run([os.environ["JAIL_BINARY"], "apply", sandbox.report.changes], check=True)
+    assert Path("new").read_text() == "x"
 
 
 def test_its_own_workspace_is_removed_and_no_link_is_followed(as_caller):
@@ -194,6 +231,13 @@ def test_a_failure_raises_with_the_output_and_the_explanation(sandbox):
         sandbox.commands.run(f"echo out; cat {__file__}; exit 3")
     assert (failure.value.stdout, failure.value.exit_code) == ("out\n", 3)
     assert f"jail: {__file__} is not granted" in failure.value.stderr
+
+
+def test_quiet_leaves_the_explanation_to_the_report(as_caller):
+    with Sandbox(quiet=True) as sandbox, pytest.raises(CommandExitException) as failure:
+        sandbox.commands.run(f"cat {__file__}")
+    assert "jail:" not in failure.value.stderr
+    assert failure.value.report.denials
 
 
 def test_a_timeout_raises_promptly(sandbox):

@@ -24,6 +24,7 @@ from mcp.types import (
 )
 
 from .._approval import Request
+from .._printable import printable
 from .._sandbox import SandboxException
 from .tools import reply
 
@@ -166,7 +167,7 @@ def _is_yes(response: object) -> bool:
 
 def _question(request: Request) -> str:
     """Word a question so that the command cannot hide a part of itself."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in request.command[:_SHOWN_MAX])
+    shown = printable(request.command[:_SHOWN_MAX])
     if (more := len(request.command) - _SHOWN_MAX) > 0:
         shown += f" [and {more} more characters]"
     return f"This command needs a yes ({', '.join(request.rules)}):\n\n{shown}"

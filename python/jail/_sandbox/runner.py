@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Mapping
 
 from .._approval import Approver
+from .._report import Report
 from .._session import Connection, Session
 
 _IDLE_MAX = 4
@@ -27,6 +28,7 @@ class Runner:
         self.max_output = max_output
         self.quiet = quiet
         self.stopped = False
+        self.report: Report | None = None
         self._idle = [session.wait_ready()]
 
     def take(self) -> Connection:
@@ -43,10 +45,11 @@ class Runner:
         else:
             connection.close()
 
-    def stop(self) -> None:
-        """End the jail."""
+    def stop(self) -> Report:
+        """End the jail, and give its report."""
         self.stopped = True
-        self.session.stop()
+        self.report = self.session.stop()
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().close()
+        return self.report

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import sys
@@ -12,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._approval import Approver
 from .._folders import TemporaryWorkspace, sweep
+from .._printable import printable
+from .._report import Report
 from .._session import Session
 from .._settings import Settings, settled
 from .commands import Commands, check_timeout
@@ -129,6 +132,11 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self.kill()
 
+    @property
+    def report(self) -> Report | None:
+        """The jail's account of the sandbox's whole life. None until it has been killed."""
+        return self._runner.report
+
     def run_code(
         self,
         code: str,
@@ -238,8 +246,19 @@ def _end(
     if os.getpid() != owner:
         return
     _cancel(timers)
-    runner.stop()
+    report = runner.stop()
     for interpreter in list(interpreters.values()):
         interpreter.close(wait=False)
     if folder:
         folder.close()
+    elif not runner.quiet:
+        _announce(report)
+
+
+def _announce(report: Report) -> None:
+    """Log what no command's report covers, such as the doings of a cell."""
+    log = logging.getLogger("jail")
+    for warning in report.warnings:
+        log.warning("jail: warning: %s", printable(warning))
+    if report.changes:
+        log.warning("jail: the changes are kept in %s", report.changes)
