@@ -229,6 +229,7 @@ class Jail(Runner):
         self.outside.close()
         survivors = self.survivors()
         processes.kill_and_reap(survivors)
+        processes.reap_the_dead(spared=self._bystanders)
         assert not survivors, "processes outlived their jail"
 
     def _running(self):

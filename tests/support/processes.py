@@ -5,7 +5,6 @@ import ctypes
 import os
 import signal
 import time
-from pathlib import Path
 
 from support import PATIENCE
 
@@ -19,12 +18,21 @@ def adopt_orphans():
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
+def _read_stat(pid):
+    """Read without a file object, which costs more than the read. Every test does hundreds."""
+    fd = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+    try:
+        return os.fsdecode(os.read(fd, 4096))
+    finally:
+        os.close(fd)
+
+
 def descendants(ancestor=None):
     """Return {pid: name} for the live descendants of a process, by default this one."""
     children = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            head, _, tail = Path(f"/proc/{pid}/stat").read_text().rpartition(")")
+            head, _, tail = _read_stat(pid).rpartition(")")
             state, parent = tail.split()[:2]
             children.setdefault(int(parent), []).append((int(pid), head.partition("(")[2], state))
     found, parents = {}, [ancestor or os.getpid()]
@@ -44,6 +52,15 @@ def kill_and_reap(pids):
     for pid in pids:
         with contextlib.suppress(ChildProcessError):
             os.waitpid(pid, 0)
+
+
+def reap_the_dead(spared):
+    """Reap dead children, but for these. Left to pile up, adopted ones slow every walk of /proc."""
+    with contextlib.suppress(ChildProcessError):
+        while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if dead.si_pid in spared:
+                return
+            os.waitpid(dead.si_pid, 0)
 
 
 def eventually(condition):
