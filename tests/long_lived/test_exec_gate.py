@@ -56,7 +56,10 @@ def test_the_approver_answers_for_the_background_too(jail, box):
 def test_a_client_can_go_while_two_questions_are_open(jail, box):
     log = jail.write(jail.elsewhere / "requests")
     box.start(ask="touch", approve_with=approver(jail, f"cat >>{log}; exec sleep 59"))
-    first = box.begin(f"sleep 60 & echo up; {HIDDEN}")
+    first = box.begin(f"sleep 60 & echo up; until [ -e go ]; do sleep .02; done; {HIDDEN}")
+    # It must be running first, since an open question holds the command's other programs.
+    assert processes.eventually(lambda: "60" in box.sleepers())
+    jail.write("go")
     assert processes.eventually(lambda: box.sleepers() == ["59", "60"])
     second = box.popen("touch", "made")
     assert processes.eventually(lambda: box.sleepers() == ["59", "59", "60"])
