@@ -5,8 +5,11 @@ import ctypes
 import os
 import signal
 import time
+from pathlib import Path
 
 from support import PATIENCE
+
+GONE = (FileNotFoundError, ProcessLookupError)
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -16,6 +19,16 @@ def adopt_orphans():
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def children(pid):
+    """Return a process's children, dead or alive, each thread's in order of birth."""
+    found = []
+    with contextlib.suppress(*GONE):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(*GONE):
+                found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    return found
 
 
 def _read_stat(pid):
@@ -31,7 +44,7 @@ def descendants(ancestor=None):
     """Return {pid: name} for the live descendants of a process, by default this one."""
     children = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        with contextlib.suppress(*GONE):
             head, _, tail = _read_stat(pid).rpartition(")")
             state, parent = tail.split()[:2]
             children.setdefault(int(parent), []).append((int(pid), head.partition("(")[2], state))
@@ -56,11 +69,9 @@ def kill_and_reap(pids):
 
 def reap_the_dead(spared):
     """Reap dead children, but for these. Left to pile up, adopted ones slow every walk of /proc."""
-    with contextlib.suppress(ChildProcessError):
-        while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            if dead.si_pid in spared:
-                return
-            os.waitpid(dead.si_pid, 0)
+    for pid in set(children(os.getpid())).difference(spared):
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(pid, os.WNOHANG)
 
 
 def eventually(condition):

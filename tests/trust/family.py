@@ -8,18 +8,7 @@ import time
 from pathlib import Path
 
 from support import PATIENCE, proc_status
-
-_GONE = (FileNotFoundError, ProcessLookupError)
-
-
-def children(pid):
-    """Return a process's children, dead or alive, each thread's in order of birth."""
-    found = []
-    with contextlib.suppress(*_GONE):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            with contextlib.suppress(*_GONE):
-                found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
-    return found
+from support.processes import GONE, children, reap_the_dead
 
 
 def tree(pid):
@@ -29,14 +18,14 @@ def tree(pid):
 
 def name(pid):
     """Return a process's name, or None if it has gone."""
-    with contextlib.suppress(*_GONE):
+    with contextlib.suppress(*GONE):
         return Path(f"/proc/{pid}/comm").read_text().rstrip("\n")
     return None
 
 
 def status(pid):
     """Return the fields of /proc/PID/status, or none if the process has gone."""
-    with contextlib.suppress(*_GONE):
+    with contextlib.suppress(*GONE):
         return proc_status(Path(f"/proc/{pid}/status").read_text())
     return {}
 
@@ -44,9 +33,9 @@ def status(pid):
 def descriptors(pid):
     """Return {number: target} for what a process has open."""
     found = {}
-    with contextlib.suppress(*_GONE):
+    with contextlib.suppress(*GONE):
         for fd in os.listdir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(*_GONE):
+            with contextlib.suppress(*GONE):
                 found[int(fd)] = os.readlink(f"/proc/{pid}/fd/{fd}")
     return found
 
@@ -81,7 +70,7 @@ class Family:
 
     def kill(self, pid):
         """Kill a member, and tell whether it was alive. Its pid cannot be reused meanwhile."""
-        with contextlib.suppress(*_GONE), contextlib.ExitStack() as stack:
+        with contextlib.suppress(*GONE), contextlib.ExitStack() as stack:
             pidfd = os.pidfd_open(pid)
             stack.callback(os.close, pidfd)
             if pid in self.members() and not has_ended(pidfd):
@@ -106,7 +95,5 @@ class Family:
 
     def _reap(self, started):
         own = {process.pid for process in started if process.poll() is None}
-        for pid in set(children(os.getpid())) - self._bystanders - own:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, os.WNOHANG)
+        reap_the_dead(spared=self._bystanders | own)
         return not self.members()
