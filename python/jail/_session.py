@@ -124,7 +124,7 @@ class Session:
                 start_new_session=True,
             )
         self._finalizer = weakref.finalize(self, _end, self._process, os.getpid())
-        self._report: Report | None = None
+        self.report: Report | None = None
 
     def connect(self) -> Connection:
         """Open a connection, without waiting for the jail to be built."""
@@ -148,10 +148,10 @@ class Session:
 
     def stop(self) -> Report:
         """End the jail, wait until it has gone, and return its own report."""
-        if self._report is None:
+        if self.report is None:
             written = parse_report(self._finalizer() or b"")
-            self._report = written or stand_in_report(self._process.returncode or 0)
-        return self._report
+            self.report = written or stand_in_report(self._process.returncode or 0)
+        return self.report
 
 
 def _end(process: "subprocess.Popen[bytes]", owner: int) -> bytes:

@@ -28,7 +28,6 @@ class Runner:
         self.max_output = max_output
         self.quiet = quiet
         self.stopped = False
-        self.report: Report | None = None
         self._idle = [session.wait_ready()]
 
     def take(self) -> Connection:
@@ -48,8 +47,8 @@ class Runner:
     def stop(self) -> Report:
         """End the jail, and give its report."""
         self.stopped = True
-        self.report = self.session.stop()
+        report = self.session.stop()
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().close()
-        return self.report
+        return report

@@ -135,7 +135,7 @@ class Sandbox:
     @property
     def report(self) -> Report | None:
         """The jail's account of the sandbox's whole life. None until it has been killed."""
-        return self._runner.report
+        return self._runner.session.report
 
     def run_code(
         self,
